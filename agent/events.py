@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
 if TYPE_CHECKING:
-    from ..pipelines.verdict import Update
+    from ..pipelines.decision.verdict import Update
     from .store.directory import Directory
 
 EventType = Literal["call.started", "call.updated", "call.ended"]

@@ -11,17 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..models.errors import CallprintError
-from ..pipelines.audio import RATE, read_audio
+from ..pipelines.decision.verdict import Policy, Update
 from ..pipelines.engine import Engine
+from ..pipelines.frontend.audio import RATE, read_audio
 from ..pipelines.profiles import best_profile
 from ..pipelines.session import Session
-from ..pipelines.verdict import Policy, Update
-from ..pipelines.voiceprint import Recording
-from .enrolling import Enrolled, Roster, enroll_speaker, rebuild
+from ..pipelines.speakers.voiceprint import Recording
 from .events import Event, EventType, Reporter
 from .settings import Settings, load_settings
+from .speakers.enrolling import Enrolled, Roster, enroll_speaker, rebuild
 from .store import open_store
-from .store.calls import Course
+from .store.calls import CallSummary
 from .store.voices import Enrollment
 
 Samples = NDArray[np.int16]
@@ -106,7 +106,7 @@ class Stream:
         self._reporter = Reporter(roster.directory, verifier.engine.profile, source, external_id, claim)
         self._odd_byte = b""
         self.started = self._last = self._reporter.event("call.started", self._session.state())
-        self._course = Course(self.started)
+        self._course = CallSummary(self.started)
 
     def feed(self, audio: Samples | bytes) -> list[Event]:
         if isinstance(audio, bytes | bytearray):

@@ -16,17 +16,17 @@ from peers import PEERS, score, some_speakers
 
 from callprint.models.calibration import REFERENCE_RATE
 from callprint.models.spectra import RATE
-from callprint.pipelines.audio import read_audio
-from callprint.pipelines.calibrating import cross_validated, site_replays
 from callprint.pipelines.engine import Engine
-from callprint.pipelines.evaluation import Replay
-from callprint.pipelines.evidence import Evidence
-from callprint.pipelines.manifest import Row, read_manifest
-from callprint.pipelines.observing import observe
-from callprint.pipelines.parallel import in_parallel
+from callprint.pipelines.evaluation.calibration import cross_validated, simulated_sites
+from callprint.pipelines.evaluation.manifest import Row, read_manifest
+from callprint.pipelines.evaluation.observing import observe
+from callprint.pipelines.evaluation.report import percent
+from callprint.pipelines.evaluation.simulation import SimulatedSite
+from callprint.pipelines.evaluation.trials import Trials
+from callprint.pipelines.frontend.audio import read_audio
 from callprint.pipelines.profiles import Profile
-from callprint.pipelines.report import percent
-from callprint.pipelines.trials import Trials
+from callprint.pipelines.speakers.accumulator import Evidence
+from callprint.pipelines.workers.batch import in_parallel
 
 SECONDS = (3, 5, 10)
 PARTS = ("peers", "errors", "hand-overs", "loss")
@@ -64,7 +64,7 @@ def with_loss(row: Row, folder: str) -> Row:
 
 
 def decided(engine: Engine, rows: Sequence[Row]) -> str:
-    replay = Replay(observe(engine, rows), engine.scoring)
+    replay = SimulatedSite(observe(engine, rows), engine.scoring)
     summary = replay.trials(engine.calibration, REFERENCE_RATE, "").summary()
     return (
         f"{summary.impostor_accepts} of {summary.impostor_trials:,} impostors and "
@@ -91,7 +91,7 @@ def main(
         with tempfile.TemporaryDirectory() as home:
             engine = Engine(profile, models, Path(home))
             if "errors" in parts:
-                sites = site_replays(observe(engine, rows, SECONDS), engine.scoring)
+                sites = simulated_sites(observe(engine, rows, SECONDS), engine.scoring)
                 trials = cross_validated(sites, REFERENCE_RATE, profile)[-1]
                 click.echo(f"{errors(profile, trials)}; Cllr {trials.summary().cuts[1].cllr:.3f} after 5 s")
             if "hand-overs" in parts and profile != "full":  # it follows the voice exactly as `fast` does

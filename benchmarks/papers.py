@@ -20,22 +20,23 @@ import numpy as np
 
 from callprint.models.calibration import REFERENCE_RATE
 from callprint.models.perceptron import NIST_PRIOR, Perceptron
-from callprint.pipelines import calibrating, metrics, report
-from callprint.pipelines.audio import read_audio
 from callprint.pipelines.engine import SYSTEMS, Engine
-from callprint.pipelines.enrollment import hear
-from callprint.pipelines.evaluation import Replay
-from callprint.pipelines.manifest import Row, read_manifest
-from callprint.pipelines.observing import observe
-from callprint.pipelines.parallel import in_parallel
+from callprint.pipelines.evaluation import calibration as calibrating
+from callprint.pipelines.evaluation import metrics, report
+from callprint.pipelines.evaluation.manifest import Row, read_manifest
+from callprint.pipelines.evaluation.observing import observe
+from callprint.pipelines.evaluation.simulation import SimulatedSite
+from callprint.pipelines.frontend.audio import read_audio
 from callprint.pipelines.profiles import PAPER_SYSTEMS, PROFILE_SYSTEMS, Profile
+from callprint.pipelines.speakers.enrollment import hear
+from callprint.pipelines.speakers.voiceprint import Recording
 from callprint.pipelines.systems import Speech, System
 from callprint.pipelines.systems.frames import FrameSystem
 from callprint.pipelines.systems.fusion import PARTS
 from callprint.pipelines.systems.gmm import GmmSystem
 from callprint.pipelines.systems.phonetic import stream_names
 from callprint.pipelines.training.sessions import mean_scores
-from callprint.pipelines.voiceprint import Recording
+from callprint.pipelines.workers.batch import in_parallel
 
 SECONDS = (5, 10, 30)
 BLOCKS = [2 * seconds for seconds in SECONDS]
@@ -55,7 +56,7 @@ def first_30(speeches: list[Speech]) -> list[Speech]:
 
 
 def first_10(speeches: list[Speech]) -> list[Speech]:
-    return [Speech(speeches[0].blocks[:20], speeches[0].settled[:20])]
+    return [Speech(speeches[0].blocks[:20], speeches[0].alignments[:20])]
 
 
 @dataclass(frozen=True)
@@ -200,7 +201,7 @@ def profile_scores(engine: Engine, rows: Sequence[Row]) -> dict[str, np.ndarray]
     """A live call's own scores, and its LLR by a calibration that saw neither the caller nor the target."""
     observed = observe(engine, rows)
     cuts = [[looks[:blocks][-1] for blocks in BLOCKS] for looks in observed.looks]
-    site = Replay(replace(observed, seconds=list(SECONDS), cuts=cuts), PROFILE_SYSTEMS)
+    site = SimulatedSite(replace(observed, seconds=list(SECONDS), cuts=cuts), PROFILE_SYSTEMS)
     own = np.stack([call.scores for call in site.cuts], 1)
     return {
         engine.profile: calibrating.cross_validated([site], REFERENCE_RATE, engine.profile)[0].llr,

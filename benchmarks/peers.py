@@ -23,9 +23,9 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from callprint.models.pretrained import VOSK
-from callprint.pipelines.audio import RATE, read_audio
-from callprint.pipelines.manifest import Row, read_manifest
-from callprint.pipelines.trials import Trials
+from callprint.pipelines.evaluation.manifest import Row, read_manifest
+from callprint.pipelines.evaluation.trials import Trials
+from callprint.pipelines.frontend.audio import RATE, read_audio
 
 
 class Peer(Protocol):

@@ -15,11 +15,11 @@ from callprint.agent.store.voices import Enrollment
 from callprint.models.cohort import voice_of
 from callprint.models.embedding import unit
 from callprint.models.spectra import RATE, Samples
-from callprint.pipelines.audio import read_audio
-from callprint.pipelines.enrollment import derive
-from callprint.pipelines.manifest import Row, read_manifest
-from callprint.pipelines.voiceprint import Recording
-from callprint.telephony.codecs import MU_LAW
+from callprint.pipelines.evaluation.manifest import Row, read_manifest
+from callprint.pipelines.frontend.audio import read_audio
+from callprint.pipelines.speakers.enrollment import derive
+from callprint.pipelines.speakers.voiceprint import Recording
+from callprint.telephony.media.codecs import MU_LAW
 
 TALKING = 0.7  # of a call. With the pauses inside a turn, about 60% is speech.
 FULL_SIZE = 1000  # the models of later speakers are stored compressed, to spare 18 GB of disk

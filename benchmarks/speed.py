@@ -30,7 +30,7 @@ from traffic import CALLPRINT, Node, Outcome, dial, environment, serving
 
 from callprint.models.runtime import ov
 from callprint.models.spectra import RATE
-from callprint.pipelines.audio import read_audio
+from callprint.pipelines.frontend.audio import read_audio
 from callprint.telephony.dialer import place_call
 
 PARTS = ("prepare", "cost", "thorough", "capacity", "overload", "speakers", "commands", "memory")

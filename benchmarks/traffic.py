@@ -19,7 +19,7 @@ import psutil
 from redis.asyncio import Redis
 from sites import Voice
 
-from callprint.agent.publisher import CHANNEL
+from callprint.agent.bus.publisher import CHANNEL
 from callprint.models.spectra import RATE
 
 PACKET_SECONDS = 0.02

@@ -60,7 +60,7 @@ class Calibration:
     def early_margin(self, seconds: np.ndarray | float) -> np.ndarray:
         return self.caution * (_brevity(seconds) - 30**-0.5)
 
-    def accept_line(self, rate: float, peers: np.ndarray, seconds: float) -> np.ndarray:
+    def accept_threshold(self, rate: float, peers: np.ndarray, seconds: float) -> np.ndarray:
         """Away from the measured rate, it moves by the measured or theoretical slope, whichever is safer."""
         folds = np.log(REFERENCE_RATE / rate)
         line = np.interp(np.log1p(peers), np.log1p(self.peers), self.accept_at) + max(

@@ -13,7 +13,7 @@ def unit(vectors: np.ndarray) -> Floats:
 
 
 def moments(values: Floats, weights: Floats | None = None) -> Floats:
-    """[3, channel]: the weight, sum and sum of squares over frames. Those of several stretches add up."""
+    """[3, channel]: the weight, sum and sum of squares over frames. Those of several segments add up."""
     weights = np.ones_like(values) if weights is None else weights
     weighted, frames = weights * values, np.ones(values.shape[1], np.float32)
     return np.stack([weights @ frames, weighted @ frames, (weighted * values) @ frames])

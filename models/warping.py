@@ -27,7 +27,7 @@ class WarpedCepstra:
         self._mels, self._speech = np.empty((0, MELS), np.float32), np.empty(0, bool)
         self._recent = np.empty((0, DIMENSIONS), np.float32)
 
-    def hear(self, mels: Floats, speech: Mask) -> Floats:
+    def feed(self, mels: Floats, speech: Mask) -> Floats:
         """The features of the speech frames, a few frames behind."""
         mels, speech = np.concatenate([self._mels, mels]), np.concatenate([self._speech, speech])
         self._mels, self._speech = mels[-2 * features.CONTEXT :], speech[-2 * features.CONTEXT :]

@@ -19,12 +19,12 @@ from ..models.errors import CallprintError
 from ..models.lexicon import Lexicon
 from ..models.pretrained import CAMPPLUS, VOSK
 from ..models.shipped import SHIPPED, Arrays, load_arrays
-from .listening import load_gate
+from .frontend.blocks import load_gate
+from .frontend.recognizers import PhoneRecognizer, Recognizer
 from .profiles import EMBEDDING, PROFILE_SYSTEMS, Profile, needs_words
-from .recognizers import PhoneRecognizer, Recognizer
 from .systems import System
+from .systems.embedding import VoiceSpace, campplus_embedder, own_embedder
 from .systems.frames import FrameSystem
-from .voice import VoiceSpace, campplus_embedder, own_embedder
 
 log = logging.getLogger(__name__)
 
@@ -144,14 +144,14 @@ class Engine:
 
     @cached_property
     def vosk(self) -> Any:
-        from .words import load_vosk
+        from .frontend.words import load_vosk
 
         return load_vosk(VOSK.path(self._models))
 
     def recognizer(self) -> Recognizer:
         if self.profile != "full":
             return PhoneRecognizer(self.acoustics)
-        from .words import WordRecognizer
+        from .frontend.words import WordRecognizer
 
         return WordRecognizer(self.acoustics, self.lexicon, self.vosk)
 

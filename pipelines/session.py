@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from ..models.spectra import Samples
-from . import decisions
-from .challenge import Challenge
-from .decisions import ACCEPT, REJECT, UNDECIDED
-from .evidence import Evidence, Look
-from .gallery import Gallery
-from .shortlist import Shortlist
-from .tracking import MEMORY_SECONDS
-from .verdict import Candidate, Decision, Policy, Update
+from .decision import thresholds as decisions
+from .decision.challenge import Challenge
+from .decision.thresholds import ACCEPT, REJECT, UNDECIDED
+from .decision.verdict import Candidate, Decision, Policy, Update
+from .speakers.accumulator import Evidence, Look
+from .speakers.gallery import Gallery
+from .speakers.shortlist import Shortlist
+from .speakers.tracking import MEMORY_SECONDS
 
 _CANDIDATES = 3
 _TRANSCRIPT_WORDS = 200
@@ -93,7 +93,7 @@ class Session:
         if self._policy.transcripts:
             self._words.extend(word.text for word in self._evidence.words)
         if self._challenge and self._evidence.block:
-            self._challenge.hear(self._evidence.block, final, self._is_claimed_voice)
+            self._challenge.feed(self._evidence.block, final, self._is_claimed_voice)
         elif not (final or self._evidence.words) and self._grounds(look) == self._judged[0]:
             return replace(self._judged[1], audio_seconds=look.audio_seconds)
         return self._judge(look)
@@ -106,7 +106,7 @@ class Session:
         alone = replace(look, vector=vector, vector_seconds=seconds, scores=look.scores * np.nan)
         shares = self._shortlist.scorer.shares(alone, self._calibration)
         rate = 20 * self._policy.false_accept_rate * decisions.attempt_share(self._challenges)
-        line = self._calibration.accept_line(rate, self._shortlist.scorer.targets.peers[at], seconds)
+        line = self._calibration.accept_threshold(rate, self._shortlist.scorer.targets.peers[at], seconds)
         return shares is not None and bool(shares[at].sum() >= line)
 
     def _judge(self, look: Look) -> Update:
@@ -167,7 +167,7 @@ class Session:
                 return None
             at = int(np.where(among, llrs, -np.inf).argmax())
             rate = decisions.screening_rate(self._policy.false_accept_rate, speakers)
-            line = decisions.accept_line(self._calibration, rate, look.voice + 1, look, peers[at])
+            line = decisions.accept_threshold(self._calibration, rate, look.voice + 1, look, peers[at])
             return at if llrs[at] >= line else None
 
         if best(watched, listed) is not None:
@@ -199,7 +199,7 @@ class Session:
         at, llrs, watched = self._shortlist.ids.index(self._claim), shares.sum(1), self._shortlist.watched
         attempt = self._attempts.setdefault((look.voice, self._claim), len(self._attempts) + 1)
         peers, reject_at = self._shortlist.scorer.targets.peers[at], self._calibration.reject_at
-        accept_at = decisions.accept_line(
+        accept_at = decisions.accept_threshold(
             self._calibration, self._policy.false_accept_rate, attempt, look, peers
         )
         self._decision = decisions.advance(self._decision, llrs[at], accept_at, reject_at, look)

@@ -7,9 +7,10 @@ from contextlib import suppress
 from urllib.parse import quote
 
 from .call import Samples, TelephonyError
+from .media.offer_answer import MediaSession, NotAcceptable
+from .media.sdp import Description
+from .media.stream import Ports
 from .network import Networks, local_host_towards, resolve
-from .offer_answer import MediaSession, NotAcceptable
-from .sdp import Description
 from .sip.config import SipConfig
 from .sip.dialog import Dialog
 from .sip.endpoint import Endpoint
@@ -17,7 +18,6 @@ from .sip.fields import Uri
 from .sip.identity import CLAIM_HEADER
 from .sip.message import SDP, Message, Refusal, token
 from .sip.transport import Flow
-from .stream import Ports
 
 
 async def place_call(

@@ -10,7 +10,7 @@ from .access import Authenticator
 from .gate import Gate, is_protected
 
 if TYPE_CHECKING:
-    from ..service import Service
+    from ..node.service import Service
 
 
 class _Api(FastAPI):

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, BackgroundTasks, Depends, File, Form, Query, Response, UploadFile
 from pydantic import Field
 
-from ...pipelines.voiceprint import Recording
-from ..cluster import NoSuchCall
+from ...pipelines.speakers.voiceprint import Recording
+from ..bus.cluster import NoSuchCall
 from ..events import Event
 from ..store.calls import TIMELINE_FIELDS
 from ..store.errors import NotFoundError, UnavailableError

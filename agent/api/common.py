@@ -10,13 +10,13 @@ from fastapi import Depends, Query, Request, UploadFile
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from ...models.errors import CallprintError
-from ...pipelines.audio import RATE, read_audio
-from ...pipelines.voiceprint import Recording
+from ...pipelines.frontend.audio import RATE, read_audio
+from ...pipelines.speakers.voiceprint import Recording
 from ..store import Store
 from .gate import MAX_UPLOAD_SECONDS
 
 if TYPE_CHECKING:
-    from ..service import Service
+    from ..node.service import Service
 
 
 async def _service(request: Request) -> "Service":

@@ -10,8 +10,8 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from ...models.errors import CallprintError
-from ..cluster import CallError, NoSuchCall
-from ..jobs import Busy
+from ..bus.cluster import CallError, NoSuchCall
+from ..speakers.jobs import Busy
 from ..store.errors import ConflictError, NotFoundError, UnavailableError
 
 MEDIA_TYPE = "application/problem+json"

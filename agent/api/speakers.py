@@ -10,7 +10,7 @@ from fastapi import APIRouter, File, Form, Query, Response, UploadFile
 from pydantic import Field
 
 from ...models.errors import CallprintError
-from ..enrolling import Enrolled, enroll_speaker
+from ..speakers.enrolling import Enrolled, enroll_speaker
 from ..store.export import export_speaker
 from ..store.paging import Page
 from ..store.speakers import MAX_NUMBERS, Speaker, Status
@@ -69,7 +69,7 @@ async def edit_speaker(id: str, details: Details, service: Live, who: Operator) 
 @router.delete("/{id}", status_code=204)
 async def erase_speaker(id: str, service: Live, who: Admin) -> None:
     """Erases the voice, details and calls. An opt-out stays, and a watchlist entry must be ended first."""
-    await _change(service, service.store.custody.erase, id, actor=who.actor)
+    await _change(service, service.store.privacy.erase, id, actor=who.actor)
 
 
 @router.post("/{id}/enrollments", status_code=201)
@@ -132,26 +132,26 @@ async def unlock(id: str, service: Live, who: Admin) -> Speaker:
 @router.put("/{id}/watchlist")
 async def watch(id: str, entry: WatchlistEntry, service: Live, who: Admin) -> Speaker:
     return await _change(
-        service, service.store.custody.watch, id, entry.legal_basis, entry.days, actor=who.actor
+        service, service.store.watchlist.watch, id, entry.legal_basis, entry.days, actor=who.actor
     )
 
 
 @router.delete("/{id}/watchlist", status_code=204)
 async def unwatch(id: str, service: Live, who: Admin) -> None:
     """Also erases the speech held without consent, and the speaker if there is no other."""
-    await _change(service, service.store.custody.unwatch, id, actor=who.actor)
+    await _change(service, service.store.watchlist.unwatch, id, actor=who.actor)
 
 
 @router.put("/{id}/opt-out")
 async def opt_out(id: str, service: Live, who: Operator, body: OptOut | None = None) -> Speaker:
     """Erases the voice, stops scoring and refuses enrollment. The id may be new."""
     numbers = body.numbers if body else ()
-    return await _change(service, service.store.custody.opt_out, id, actor=who.actor, numbers=numbers)
+    return await _change(service, service.store.privacy.opt_out, id, actor=who.actor, numbers=numbers)
 
 
 @router.delete("/{id}/opt-out")
 async def opt_in(id: str, service: Live, who: Admin) -> Speaker:
-    return await _change(service, service.store.custody.opt_in, id, actor=who.actor)
+    return await _change(service, service.store.privacy.opt_in, id, actor=who.actor)
 
 
 @router.get("/{id}/export", response_class=Response, responses={200: {"content": {"application/zip": {}}}})

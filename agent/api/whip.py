@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from ...telephony.call import TelephonyError
-from ...telephony.whip import BadOffer
+from ...telephony.streams.whip import BadOffer
 from ..store.speakers import clean_id
 from .access import Operator
 from .common import Live

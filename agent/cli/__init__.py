@@ -5,10 +5,10 @@ from typing import Any
 import click
 
 from ...models.errors import CallprintError
+from .administration import audit, backup, keys, restore, tokens
 from .calibrate import calibrate
 from .call import call
 from .common import printable
-from .custody import audit, backup, keys, restore, tokens
 from .demo import demo
 from .enroll import enroll
 from .evaluate import evaluate

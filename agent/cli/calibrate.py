@@ -12,7 +12,7 @@ from .common import json_option, with_settings
 from .evaluate import show_table, systems_named
 
 if TYPE_CHECKING:
-    from ...pipelines.trials import Summary
+    from ...pipelines.evaluation.trials import Summary
     from ..settings import Settings
 
 
@@ -25,11 +25,11 @@ if TYPE_CHECKING:
 def calibrate(settings: Settings, manifest: Path, system: str | None, dry_run: bool, as_json: bool) -> None:
     """Fit the decisions to this site's own labelled calls."""
     from ...models.calibration import FILE, read_calibrations, write_calibrations
-    from ...pipelines.calibrating import cross_validated, fit, site_replays
     from ...pipelines.engine import Engine
-    from ...pipelines.evaluation import Replay
-    from ...pipelines.manifest import read_manifest
-    from ...pipelines.observing import observe
+    from ...pipelines.evaluation.calibration import cross_validated, fit, simulated_sites
+    from ...pipelines.evaluation.manifest import read_manifest
+    from ...pipelines.evaluation.observing import observe
+    from ...pipelines.evaluation.simulation import SimulatedSite
     from ...pipelines.profiles import EMBEDDING, best_profile
 
     rows, rate, home = read_manifest(manifest), settings.false_accept_rate, settings.home
@@ -38,14 +38,16 @@ def calibrate(settings: Settings, manifest: Path, system: str | None, dry_run: b
     scoring = systems_named(system) or present.scoring
     engine = Engine(profile, settings.models, home, [*{*scoring, *present.scoring}]) if system else present
     observed = observe(engine, rows, (3, 5, 10))
-    sites = site_replays(observed, scoring)
+    sites = simulated_sites(observed, scoring)
     # Enrollment's checks use the embedding alone. The last entry for a profile is the site's selection.
     fitted = [
-        fit(each, profile, engine.weights_digest) for each in (site_replays(observed, [EMBEDDING]), sites)
+        fit(each, profile, engine.weights_digest) for each in (simulated_sites(observed, [EMBEDDING]), sites)
     ]
     after = cross_validated(sites, rate, "after")[-1].summary()
     try:
-        before = Replay(observed, present.scoring).trials(present.calibration, rate, "before").summary()
+        before = (
+            SimulatedSite(observed, present.scoring).trials(present.calibration, rate, "before").summary()
+        )
     except CallprintError:  # newly trained weights have no calibration yet
         before = None
     if not dry_run:
@@ -65,7 +67,7 @@ def calibrate(settings: Settings, manifest: Path, system: str | None, dry_run: b
 
 
 def _figures(summary: Summary) -> dict[str, str]:
-    from ...pipelines.report import decision_table, percent
+    from ...pipelines.evaluation.report import decision_table, percent
 
     figures = {"": summary.label.capitalize()}
     for cut in summary.cuts:

@@ -15,7 +15,7 @@ def call(audio: Path, uri: str, claim: str | None, caller: str | None, channel: 
     """Place a test call that plays a recording."""
     import asyncio
 
-    from ...pipelines.audio import RATE, read_audio
+    from ...pipelines.frontend.audio import RATE, read_audio
     from ...telephony.call import TelephonyError
     from ...telephony.dialer import place_call
 

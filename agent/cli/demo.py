@@ -30,7 +30,7 @@ def demo(settings: "Settings", no_download: bool, dashboard: bool) -> None:
     """
     from ...models.download import DownloadError, download
     from ...pipelines.profiles import best_profile
-    from ..demo import run_demo
+    from ..demo.calls import run_demo
 
     if not no_download and settings.profile != "builtin":
         try:

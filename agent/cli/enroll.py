@@ -77,10 +77,10 @@ def _enroll_files(
     channel: int | None,
     as_json: bool,
 ) -> None:
-    from ...pipelines.audio import read_audio
-    from ...pipelines.enrollment import VoiceMismatchError
-    from ...pipelines.voiceprint import Recording
-    from ..enrolling import Roster, enroll_speaker
+    from ...pipelines.frontend.audio import read_audio
+    from ...pipelines.speakers.enrollment import VoiceMismatchError
+    from ...pipelines.speakers.voiceprint import Recording
+    from ..speakers.enrolling import Roster, enroll_speaker
     from ..store.voices import MAX_VOICE_SECONDS
 
     words = [_read_transcript(path) for path in transcripts] or [None] * len(audio)
@@ -124,9 +124,9 @@ def _enroll_manifest(
 ) -> None:
     from tqdm import tqdm
 
-    from ...pipelines.manifest import read_manifest
-    from ..enrolling import Roster
-    from ..importing import import_rows
+    from ...pipelines.evaluation.manifest import read_manifest
+    from ..speakers.enrolling import Roster
+    from ..speakers.importing import import_rows
 
     failures: list[str] = []
     listed = read_manifest(path, on_bad_row=lambda error: failures.append(str(error)))

@@ -14,7 +14,7 @@ from ...pipelines.profiles import PAPER_SYSTEMS, best_profile
 from .common import json_option, with_settings
 
 if TYPE_CHECKING:
-    from ...pipelines.evaluation import Screening
+    from ...pipelines.evaluation.simulation import Screening
     from ..settings import Settings
 
 _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
@@ -74,10 +74,10 @@ def evaluate(
 ) -> None:
     """Measure error rates: every test row against every speaker, enrolled in memory."""
     from ...pipelines.engine import Engine
-    from ...pipelines.evaluation import Replay
-    from ...pipelines.manifest import read_manifest
-    from ...pipelines.observing import observe
-    from ...pipelines.report import accuracy_table, decision_table, write_report
+    from ...pipelines.evaluation.manifest import read_manifest
+    from ...pipelines.evaluation.observing import observe
+    from ...pipelines.evaluation.report import accuracy_table, decision_table, write_report
+    from ...pipelines.evaluation.simulation import SimulatedSite
 
     for path in (scores, decisions, report):
         if path and not path.parent.is_dir():
@@ -90,7 +90,7 @@ def evaluate(
         systems_named(system),
     )
     calibration, rate = engine.calibration, settings.false_accept_rate
-    replay = Replay(observe(engine, rows, seconds, not unsupervised), calibration.systems, enrolled)
+    replay = SimulatedSite(observe(engine, rows, seconds, not unsupervised), calibration.systems, enrolled)
     trials = replay.trials(calibration, rate, f"{system} in {engine.profile}" if system else engine.profile)
     summary, screening = trials.summary(), None if enrolled else replay.screening(calibration, rate)
     if scores:
@@ -113,7 +113,7 @@ def evaluate(
 
 
 def _screening_table(screening: Screening) -> list[list[str]]:
-    from ...pipelines.report import percent
+    from ...pipelines.evaluation.report import percent
 
     return [
         ["With no claim", "Calls"],

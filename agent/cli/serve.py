@@ -8,7 +8,7 @@ import click
 from .common import with_settings
 
 if TYPE_CHECKING:
-    from ..service import Service
+    from ..node.service import Service
     from ..settings import Settings
 
 _LABELS = {"sip": "SIP", "audiosocket": "AudioSocket", "websocket": "WebSocket"}
@@ -42,7 +42,7 @@ async def _serve(settings: Settings) -> None:
     import asyncio
     import signal
 
-    from ..service import Service
+    from ..node.service import Service
 
     service = Service(settings)
     click.echo(f"Profile: {service.profile}")

@@ -110,7 +110,7 @@ def edit(store: "Store", speaker: str, name: str | None, numbers: tuple[str, ...
 def remove(store: "Store", speaker: str, yes: bool) -> None:
     """Erase a speaker's voice, details and calls."""
     confirm(f"Erase all that is held about {speaker}?", yes)
-    scrubbed = store.custody.erase(speaker, actor=actor())
+    scrubbed = store.privacy.erase(speaker, actor=actor())
     say(f"Erased {speaker}.")
     if not scrubbed:
         say("Old database pages could not be wiped yet: `callprint serve` does it every hour.", err=True)
@@ -123,7 +123,7 @@ def remove(store: "Store", speaker: str, yes: bool) -> None:
 @with_settings("models", "profile", "database_url")
 def remove_recording(settings: "Settings", speaker: str, recording: str, yes: bool) -> None:
     """Erase one recording, and rebuild the voiceprint from the rest."""
-    from ..enrolling import rebuild_speaker
+    from ..speakers.enrolling import rebuild_speaker
 
     confirm(f"Erase recording {recording} of {speaker}?", yes)
     store, engine = opened(settings), engine_loader(settings)()
@@ -159,7 +159,7 @@ def unlock(store: "Store", speaker: str) -> None:
 @with_store
 def watch(store: "Store", speaker: str, basis: str, days: int) -> None:
     """Put an enrolled voice on the watchlist, or renew its entry."""
-    watched = store.custody.watch(speaker, basis, days, actor=actor())
+    watched = store.watchlist.watch(speaker, basis, days, actor=actor())
     say(f"{speaker} is on the watchlist until {watched.watched_until:%Y-%m-%d}.")
 
 
@@ -170,7 +170,7 @@ def watch(store: "Store", speaker: str, basis: str, days: int) -> None:
 def unwatch(store: "Store", speaker: str, yes: bool) -> None:
     """End a watchlist entry, and erase the speech held without consent."""
     confirm(f"Take {speaker} off the watchlist, and erase the speech held without consent?", yes)
-    store.custody.unwatch(speaker, actor=actor())
+    store.watchlist.unwatch(speaker, actor=actor())
     say(f"{speaker} is off the watchlist.")
 
 
@@ -183,7 +183,7 @@ def opt_out(store: "Store", speaker: str, numbers: tuple[str, ...], yes: bool) -
     """Erase the voice, stop scoring, and refuse enrollment. ID may be new."""
     confirm(f"Opt {speaker} out, and erase their voice?", yes)
     known = any(found.id == speaker for found in store.speakers.search(speaker).items)
-    result = store.custody.opt_out(speaker, actor=actor(), numbers=numbers)
+    result = store.privacy.opt_out(speaker, actor=actor(), numbers=numbers)
     kept = " The watchlist entry and its voice remain." if result.legal_basis else ""
     say(f"{speaker}{'' if known else ', who was never enrolled,'} has opted out.{kept}")
 
@@ -193,7 +193,7 @@ def opt_out(store: "Store", speaker: str, numbers: tuple[str, ...], yes: bool) -
 @with_store
 def opt_in(store: "Store", speaker: str) -> None:
     """Withdraw an opt-out, so that the speaker can enroll again."""
-    store.custody.opt_in(speaker, actor=actor())
+    store.privacy.opt_in(speaker, actor=actor())
     say(f"{speaker} may be enrolled.")
 
 
@@ -220,7 +220,7 @@ def rebuild(settings: "Settings", prune: bool) -> None:
     """Derive missing voiceprints now, as `serve` does in the background."""
     from tqdm import tqdm
 
-    from ..enrolling import rebuild_speaker
+    from ..speakers.enrolling import rebuild_speaker
 
     store, engine = opened(settings), engine_loader(settings)()
     stale = tqdm(
@@ -239,17 +239,17 @@ def rebuild(settings: "Settings", prune: bool) -> None:
 @with_settings("database_url")
 def expire(settings: "Settings", yes: bool) -> None:
     """Apply the retention periods now, as `serve` does every hour."""
-    from ..store.custody import Retention
+    from ..store.retention import Periods
 
-    retention = Retention(settings.speaker_retention_days, settings.history_retention_days)
-    custody = opened(settings).custody
-    if any((due := custody.count_due(retention)).values()):
+    periods = Periods(settings.speaker_retention_days, settings.history_retention_days)
+    retention = opened(settings).retention
+    if any((due := retention.count_due(periods)).values()):
         confirm(
-            f"Erase {counted(due['speakers'], 'speaker')} unused for {retention.speaker_days:g} days, "
-            f"{counted(due['calls'], 'call')} older than {retention.history_days:g} days, "
-            f"{counted(due['audit'], 'audit record')} older than {retention.audit_days:g} days, "
+            f"Erase {counted(due['speakers'], 'speaker')} unused for {periods.speaker_days:g} days, "
+            f"{counted(due['calls'], 'call')} older than {periods.history_days:g} days, "
+            f"{counted(due['audit'], 'audit record')} older than {periods.audit_days:g} days, "
             f"and {counted(due['watchlist'], 'lapsed watchlist record')}?",
             yes,
         )
-    counts = custody.apply_retention(retention)
+    counts = retention.apply(periods)
     say("Expired: " + ", ".join(f"{kind} {count:,}" for kind, count in counts.items()) + ".")

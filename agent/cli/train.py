@@ -10,7 +10,7 @@ from .common import with_settings
 from .evaluate import show_table
 
 if TYPE_CHECKING:
-    from ...pipelines.manifest import Row
+    from ...pipelines.evaluation.manifest import Row
     from ..settings import Settings
 
 
@@ -44,8 +44,8 @@ def train(
     lexicon: Path | None,
 ) -> None:
     """Train every model from a manifest of clean speech. Run it again to resume."""
-    from ...pipelines.manifest import read_manifest
-    from ...pipelines.report import promise_table
+    from ...pipelines.evaluation.manifest import read_manifest
+    from ...pipelines.evaluation.report import promise_table
 
     if (stream is None) != (lexicon is None):
         raise click.UsageError("--stream and --lexicon go together")

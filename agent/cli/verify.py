@@ -29,7 +29,7 @@ def verify(
 
     Exits 0 if every claim is accepted, 1 if one is not, and 2 on an error.
     """
-    from ...pipelines.audio import read_audio
+    from ...pipelines.frontend.audio import read_audio
     from ..events import encode
     from ..verifier import Stream, Verifier
 
@@ -75,7 +75,7 @@ def describe(event: Event) -> str:
 
 
 def _rebuild(verifier: Verifier) -> None:
-    from ..enrolling import rebuild_speaker
+    from ..speakers.enrolling import rebuild_speaker
 
     if stale := verifier.store.voices.stale(verifier.engine.fingerprint):
         from tqdm import tqdm

@@ -8,14 +8,17 @@ import sqlalchemy as sa
 from ..settings import Settings
 from .audit import Audit
 from .calls import Calls
-from .custody import Custody
 from .database import Database
 from .directory import Directory
 from .keys import Keyring
+from .privacy import Privacy
+from .retention import Retention
+from .rotation import KeyRotation
 from .schema import state
 from .speakers import Speakers
 from .tokens import Tokens
 from .voices import Voices
+from .watchlist import Watchlist
 
 
 class Store:
@@ -31,10 +34,13 @@ class Store:
         self.database = Database(database_url or sa.URL.create("sqlite", database=str(home / "callprint.db")))
         self.audit = Audit(self.database)
         self.calls = Calls(self.database, region)
-        self.custody = Custody(self.database, self.keyring, region)
+        self.privacy = Privacy(self.database, region)
+        self.retention = Retention(self.database)
+        self.rotation = KeyRotation(self.database, self.keyring)
         self.speakers = Speakers(self.database, region)
         self.tokens = Tokens(self.database)
         self.voices = Voices(self.database, self.keyring, region)
+        self.watchlist = Watchlist(self.database)
         try:
             self.database.migrate()
             self.check()

@@ -14,10 +14,10 @@ from tqdm import tqdm
 from ...models.errors import CallprintError
 from . import Store, schema
 from .audit import note
-from .custody import delete_speaker, forget_calls
 from .database import Change, Database
 from .errors import ConflictError, UnavailableError
 from .files import private_file
+from .privacy import delete_speaker, forget_calls
 from .schema import calls, erasures, speakers, state, tokens
 from .speakers import find, find_or_create, update
 from .voices import active_key, drop_recordings

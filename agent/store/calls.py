@@ -22,7 +22,7 @@ _BATCH = 1000
 _LISTED = calls.c["id", "ended_at", "mark", "decided_seconds", "event"]
 
 
-class Course:
+class CallSummary:
     """What a call's last event no longer tells: whose call it has been, and each claim's verdicts."""
 
     def __init__(self, first: Mapping[str, Any]) -> None:
@@ -85,7 +85,7 @@ class Calls:
         self,
         event: Mapping[str, Any],
         timeline: Sequence[Mapping[str, Any]] = (),
-        course: Course | None = None,
+        course: CallSummary | None = None,
     ) -> None:
         """Stores a `call.ended` event, and audits its verdicts. Recording it again changes nothing.
 
@@ -93,7 +93,7 @@ class Calls:
         """
         points = [{name: point.get(name) for name in TIMELINE_FIELDS} for point in (*timeline, event)]
         decided = [point for point in points if point["decision"] in ("accept", "reject")]
-        call, course = event["call_id"], course or Course(event)
+        call, course = event["call_id"], course or CallSummary(event)
         subjects = course.subjects | subjects_of(event)
         named = subjects | speakers_in(event)
         rejected = {claim for claim, last in dict(list(course.verdicts)).items() if last == "reject"}
@@ -129,7 +129,7 @@ class Calls:
                 roles = {"subject": whole in subjects, "rejected": whole in rejected}
                 sql.execute(mentions.insert().values(speaker=speaker, call=call, **roles))
 
-    def record_verdicts(self, event: Mapping[str, Any], course: Course, *, actor: str) -> None:
+    def record_verdicts(self, event: Mapping[str, Any], course: CallSummary, *, actor: str) -> None:
         """For a file or a stream from Python, which the history does not keep."""
         with self._database.write() as sql:
             action = "file_verified" if event["source"] == "file" else "verdict"
@@ -181,7 +181,7 @@ def mentioning(speaker: str, *how: sa.ColumnElement[bool]) -> sa.ColumnElement[b
 
 
 def _note_verdicts(
-    sql: sa.Connection, actor: str, action: str, last: Mapping[str, Any], course: Course
+    sql: sa.Connection, actor: str, action: str, last: Mapping[str, Any], course: CallSummary
 ) -> None:
     """Audits them, and keeps from expiring whoever was recognized."""
     final = last["claim"] or last["match"], last["decision"]

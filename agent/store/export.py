@@ -9,8 +9,8 @@ from pydantic_core import to_json
 
 from . import Store
 from .calls import mentioning
-from .custody import their_calls
 from .errors import NotFoundError
+from .privacy import their_calls
 from .schema import calls, voiceprints
 from .speakers import describe, find
 

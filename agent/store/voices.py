@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from ...models.errors import CallprintError
-from ...pipelines.voiceprint import Recording, Voiceprint
+from ...pipelines.speakers.voiceprint import Recording, Voiceprint
 from .audit import note
 from .database import Change, Database
 from .errors import ConflictError, NotFoundError, VoiceChangedError

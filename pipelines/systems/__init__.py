@@ -7,8 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from ...models.shipped import Arrays
-from ..listening import Block
-from ..recognizers import Settled
+from ..frontend.blocks import Block
+from ..frontend.recognizers import Alignment
 
 
 @dataclass(frozen=True)
@@ -16,13 +16,13 @@ class Speech:
     """A recording as the front end and the recognizer heard it, block by block."""
 
     blocks: Sequence[Block]
-    settled: Sequence[Settled]
+    alignments: Sequence[Alignment]
     transcript: str | None = None
     name: str = ""
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Segment:
     """New speech, with all the work done that does not depend on the target."""
 
     count: float | np.ndarray  # frames or tokens; a system's score is its total over its count
@@ -40,12 +40,12 @@ class System(Protocol):
         """The speaker's model, ready for `score`."""
         ...
 
-    def listen(self) -> Callable[[Block, Settled], Stretch | None]:
+    def segmenter(self) -> Callable[[Block, Alignment], Segment | None]:
         """A function for one voice on one call, to be given each block and what the recognizer settled."""
         ...
 
-    def score(self, model: Any, stretch: Stretch) -> float | np.ndarray:
-        """The stretch's summed log-likelihood ratio."""
+    def score(self, model: Any, segment: Segment) -> float | np.ndarray:
+        """The segment's summed log-likelihood ratio."""
         ...
 
     def fuse(self, means: np.ndarray) -> np.ndarray:

@@ -18,9 +18,9 @@ from ...models.lexicon import Lexicon, words_of
 from ...models.mixtures import Counts, Indices, Mixtures, summed_llr
 from ...models.shipped import Arrays, load_arrays
 from ...models.spectra import FRAME_RATE, Floats
-from ..listening import Block
-from ..recognizers import Settled
-from . import Speech, Stretch, System
+from ..frontend.blocks import Block
+from ..frontend.recognizers import Alignment
+from . import Segment, Speech, System
 
 RELEVANCE = 10.0
 # Of enrolled speech. With less, too few of the context-dependent distributions are adapted.
@@ -74,22 +74,22 @@ class FrameSystem(System):
         adapted = replace(mixtures, weights=stored["weights"], means=mixtures.means + stored["shifts"])
         return Model(contextual, mixtures.contrast(adapted))
 
-    def listen(self) -> Callable[[Block, Settled], Stretch | None]:
-        earlier = Settled.nothing().states
+    def segmenter(self) -> Callable[[Block, Alignment], Segment | None]:
+        earlier = Alignment.nothing().states
 
-        def hear(_: Block, settled: Settled) -> Stretch | None:
+        def extract(_: Block, alignment: Alignment) -> Segment | None:
             nonlocal earlier
-            before, earlier = earlier, settled.states if len(settled.states) else earlier
-            count = np.count_nonzero(settled.spoken)
-            return Stretch(int(count), (before, settled, {})) if count else None
+            before, earlier = earlier, alignment.states if len(alignment.states) else earlier
+            count = np.count_nonzero(alignment.spoken)
+            return Segment(int(count), (before, alignment, {})) if count else None
 
-        return hear
+        return extract
 
-    def score(self, model: Model, stretch: Stretch) -> float:
+    def score(self, model: Model, segment: Segment) -> float:
         """The frames are prepared once for each kind of model, and only if a target has that kind."""
-        before, settled, prepared = stretch.data
+        before, alignment, prepared = segment.data
         if model.contextual not in prepared:
-            prepared[model.contextual] = self._prepare(before, settled, model.contextual)
+            prepared[model.contextual] = self._prepare(before, alignment, model.contextual)
         frames, states, posteriors = prepared[model.contextual]
         return summed_llr(frames, states, posteriors, model.contrast)
 
@@ -105,17 +105,19 @@ class FrameSystem(System):
     def _mixtures(self, contextual: bool) -> Mixtures:
         return self._contexts.mixtures if contextual else self._monophones
 
-    def _prepare(self, before: Indices, settled: Settled, contextual: bool) -> tuple[Floats, Indices, Floats]:
-        states, spoken = settled.states, settled.spoken
+    def _prepare(
+        self, before: Indices, alignment: Alignment, contextual: bool
+    ) -> tuple[Floats, Indices, Floats]:
+        states, spoken = alignment.states, alignment.spoken
         if contextual:
             path = np.concatenate([before, states])
             states = self._contexts.table[path, *neighbours(path)][len(before) :]
-        frames, states = settled.frames[:, : self._dimensions][spoken], states[spoken]
+        frames, states = alignment.frames[:, : self._dimensions][spoken], states[spoken]
         return frames, states, self._mixtures(contextual).posteriors(frames, states)
 
     def _count(self, speech: Speech, contextual: bool) -> Counts:
         """The Baum-Welch statistics of the transcript, or else of the phones that the recognizer heard."""
-        heard = Settled.joined(speech.settled)
+        heard = Alignment.joined(speech.alignments)
         words = [self._lexicon.units(word) for word in words_of(speech.transcript or "")]
         if not words:
             units = heard.states[phone_starts(heard.states)] // hmm.STATES_PER_UNIT

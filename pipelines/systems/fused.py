@@ -9,9 +9,9 @@ import numpy as np
 
 from ...models.perceptron import Perceptron
 from ...models.shipped import Arrays, load_arrays
-from ..listening import Block
-from ..recognizers import Settled
-from . import Speech, Stretch, System
+from ..frontend.blocks import Block
+from ..frontend.recognizers import Alignment
+from . import Segment, Speech, System
 
 
 def spans(systems: Collection[System]) -> list[tuple[System, slice]]:
@@ -40,22 +40,22 @@ class FusedSystem(System):
             for name, part in self._parts.items()
         ]
 
-    def listen(self) -> Callable[[Block, Settled], Stretch | None]:
-        listening = [part.listen() for part in self._parts.values()]
+    def segmenter(self) -> Callable[[Block, Alignment], Segment | None]:
+        segmenters = [part.segmenter() for part in self._parts.values()]
 
-        def hear(block: Block, settled: Settled) -> Stretch | None:
-            stretches, counts = [listen(block, settled) for listen in listening], np.zeros(self.width)
-            for (_, span), stretch in zip(self._spans, stretches, strict=True):
-                counts[span] = stretch.count if stretch else 0
-            return Stretch(counts, stretches) if any(stretches) else None
+        def extract(block: Block, alignment: Alignment) -> Segment | None:
+            segments, counts = [each(block, alignment) for each in segmenters], np.zeros(self.width)
+            for (_, span), segment in zip(self._spans, segments, strict=True):
+                counts[span] = segment.count if segment else 0
+            return Segment(counts, segments) if any(segments) else None
 
-        return hear
+        return extract
 
-    def score(self, model: list[Any], stretch: Stretch) -> np.ndarray:
+    def score(self, model: list[Any], segment: Segment) -> np.ndarray:
         sums = np.zeros(self.width)
-        for (part, span), own, heard in zip(self._spans, model, stretch.data, strict=True):
-            if heard:
-                sums[span] = part.score(own, heard)
+        for (part, span), own, theirs in zip(self._spans, model, segment.data, strict=True):
+            if theirs:
+                sums[span] = part.score(own, theirs)
         return sums
 
     def fuse(self, means: np.ndarray) -> np.ndarray:

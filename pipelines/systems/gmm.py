@@ -14,9 +14,9 @@ from ...models.mixtures import Counts, Mixtures, summed_llr
 from ...models.shipped import Arrays, load_arrays
 from ...models.spectra import Floats
 from ...models.warping import WarpedCepstra
-from ..listening import Block
-from ..recognizers import Settled
-from . import Speech, Stretch, System
+from ..frontend.blocks import Block
+from ..frontend.recognizers import Alignment
+from . import Segment, Speech, System
 
 RELEVANCE, ROUNDS = 16.0, 2
 _BATCH = 4096
@@ -37,20 +37,20 @@ class GmmSystem(System):
         background = self._background
         return background.contrast(replace(background, means=background.means + stored["shifts"]))
 
-    def listen(self) -> Callable[[Block, Settled], Stretch | None]:
+    def segmenter(self) -> Callable[[Block, Alignment], Segment | None]:
         cepstra = WarpedCepstra()
 
-        def hear(block: Block, _: Settled) -> Stretch | None:
-            frames = cepstra.hear(block.mels, block.speech)
+        def extract(block: Block, _: Alignment) -> Segment | None:
+            frames = cepstra.feed(block.mels, block.speech)
             if not len(frames):
                 return None
             states = np.zeros(len(frames), np.int64)
-            return Stretch(len(frames), (frames, states, self._background.posteriors(frames, states)))
+            return Segment(len(frames), (frames, states, self._background.posteriors(frames, states)))
 
-        return hear
+        return extract
 
-    def score(self, model: Floats, stretch: Stretch) -> float:
-        frames, states, posteriors = stretch.data
+    def score(self, model: Floats, segment: Segment) -> float:
+        frames, states, posteriors = segment.data
         return summed_llr(frames, states, posteriors, model)
 
     @cached_property
@@ -60,7 +60,7 @@ class GmmSystem(System):
 
 def warped(speech: Speech) -> Floats:
     cepstra = WarpedCepstra()
-    return np.concatenate([cepstra.hear(block.mels, block.speech) for block in speech.blocks])
+    return np.concatenate([cepstra.feed(block.mels, block.speech) for block in speech.blocks])
 
 
 def counted(mixture: Mixtures, frames: Floats) -> Counts:

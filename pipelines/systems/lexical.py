@@ -5,9 +5,9 @@ from pathlib import Path
 from ...models.errors import CallprintError
 from ...models.ngrams import Estimate, unpacked
 from ...models.shipped import load_arrays
-from ..listening import Block
+from ..frontend.blocks import Block
+from ..frontend.recognizers import Alignment
 from ..profiles import Profile
-from ..recognizers import Settled
 from .ngrams import PAUSE_FRAMES, NgramSystem
 
 ORDER = 2
@@ -18,9 +18,9 @@ class Words:
     def __init__(self) -> None:
         self._end = 0
 
-    def __call__(self, _: Block, settled: Settled) -> list[str | None]:
+    def __call__(self, _: Block, alignment: Alignment) -> list[str | None]:
         symbols: list[str | None] = []
-        for word in settled.words:
+        for word in alignment.words:
             symbols += [None, word.text] if word.start - self._end >= PAUSE_FRAMES else [word.text]
             self._end = word.end
         return symbols

@@ -5,20 +5,20 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from ...models.ngrams import Estimate, Grams, NgramModels, Speaker, packed, unpacked
 from ...models.shipped import Arrays
-from ..listening import Block
-from ..recognizers import Settled
-from . import Speech, Stretch, System
+from ..frontend.blocks import Block
+from ..frontend.recognizers import Alignment
+from . import Segment, Speech, System
 
 PAUSE_FRAMES = 25
 
-# Made anew for each voice. It gives the symbols that have just settled, and None for a pause.
-Tokenizer = Callable[[Block, Settled], list[str | None]]
+# Made anew for each voice. It gives the symbols that have just become final, and None for a pause.
+Tokenizer = Callable[[Block, Alignment], list[str | None]]
 
 
 def ngram_counts(speeches: Iterable[Speech], tokenizer: Callable[[], Tokenizer], order: int) -> Counter[int]:
     counts: Counter[int] = Counter()
     for speech in speeches:
-        heard = map(tokenizer(), speech.blocks, speech.settled)
+        heard = map(tokenizer(), speech.blocks, speech.alignments)
         counts.update(Grams(order).feed([*(symbol for symbols in heard for symbol in symbols), None]))
     return counts
 
@@ -40,14 +40,14 @@ class NgramSystem(System):
     def load(self, stored: Arrays) -> Speaker:
         return self._models.speaker(unpacked(stored))
 
-    def listen(self) -> Callable[[Block, Settled], Stretch | None]:
+    def segmenter(self) -> Callable[[Block, Alignment], Segment | None]:
         symbols, grams, heard = self._tokenizer(), Grams(self._order), Counter[int]()
 
-        def hear(block: Block, settled: Settled) -> Stretch | None:
-            weights = self._models.weights(grams.feed(symbols(block, settled)), heard)
-            return Stretch(sum(weight for _, weight in weights), weights) if weights else None
+        def extract(block: Block, alignment: Alignment) -> Segment | None:
+            weights = self._models.weights(grams.feed(symbols(block, alignment)), heard)
+            return Segment(sum(weight for _, weight in weights), weights) if weights else None
 
-        return hear
+        return extract
 
-    def score(self, model: Speaker, stretch: Stretch) -> float:
-        return self._models.summed_llr(model, stretch.data)
+    def score(self, model: Speaker, segment: Segment) -> float:
+        return self._models.summed_llr(model, segment.data)

@@ -10,8 +10,8 @@ from ...models.acoustics import Acoustics
 from ...models.contexts import phone_starts
 from ...models.ngrams import Estimate, unpacked
 from ...models.shipped import load_arrays
-from ..listening import Block
-from ..recognizers import Settled
+from ..frontend.blocks import Block
+from ..frontend.recognizers import Alignment
 from .fused import FusedSystem, load_perceptron
 from .ngrams import PAUSE_FRAMES, NgramSystem
 
@@ -26,7 +26,7 @@ class Phones:
         self._acoustics, self._loop = acoustics, hmm.PhoneLoop(acoustics.bigram)
         self._state, self._silent = hmm.SILENCE, 0
 
-    def __call__(self, block: Block, _: Settled) -> list[str | None]:
+    def __call__(self, block: Block, _: Alignment) -> list[str | None]:
         scores = self._acoustics.state_scores(block.parameters @ self._acoustics.imelda, block.speech)
         return self.symbols(self._loop.advance(scores))
 

@@ -6,9 +6,9 @@ from ...models.embedding import Whitening, unit
 from ...models.runtime import Network
 from ...models.shipped import Arrays
 from ...models.spectra import Floats
-from ..listening import Listener
-from ..parallel import in_parallel
-from ..voice import CHUNK, Embedder, chunks_of
+from ..frontend.blocks import FrontEnd
+from ..systems.embedding import CHUNK, Embedder, chunks_of
+from ..workers.batch import in_parallel
 from .corpus import Corpus
 
 
@@ -19,7 +19,7 @@ def line_embeddings(
 
     def embed(index: int) -> Floats | None:
         samples, _ = corpus.excerpt(index // lines, 2 * CHUNK + 20, np.random.default_rng([5, index]))
-        chunks = chunks_of(embedder, Listener(gate).whole(samples))[:2]
+        chunks = chunks_of(embedder, FrontEnd(gate).whole(samples))[:2]
         return embedder.head(np.sum(chunks, 0)) if chunks else None
 
     made = list(in_parallel(embed, range(len(corpus.voices) * lines), "Fitting a back end"))

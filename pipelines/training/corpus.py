@@ -10,9 +10,9 @@ from numpy.random import Generator
 
 from ...models.errors import CallprintError
 from ...models.spectra import HOP, RATE, Floats, Mask, Samples
-from ..audio import read_audio
-from ..manifest import Row
-from ..parallel import in_parallel
+from ..evaluation.manifest import Row
+from ..frontend.audio import read_audio
+from ..workers.batch import in_parallel
 from . import sounds
 from .channel import transmit
 
@@ -59,7 +59,7 @@ class Corpus:
         return int(rng.choice(len(self.voices), p=self._share))
 
     def excerpt(self, speaker: int, frames: int, rng: Generator, speed: float = 1) -> tuple[Samples, Mask]:
-        """A stretch with so many frames of speech or more, after a random line, and which frames they are."""
+        """A segment with so many frames of speech or more, after a random line, and which frames they are."""
         voice = self.voices[speaker]
         spoken = np.flatnonzero(voice.spoken)
         first = rng.integers(len(spoken))

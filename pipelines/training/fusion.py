@@ -8,9 +8,9 @@ import numpy as np
 from ...models.perceptron import Perceptron
 from ...models.shipped import save_arrays
 from ..engine import Engine
-from ..evaluation import Replay
-from ..manifest import Row
-from ..observing import Observed, observe
+from ..evaluation.manifest import Row
+from ..evaluation.observing import Observed, observe
+from ..evaluation.simulation import SimulatedSite
 from ..systems.fusion import PARTS
 
 _LOOKS = (5, 9, 19, 59)  # after 3, 5, 10 and 30 s: one perceptron serves a call of any length
@@ -24,7 +24,7 @@ def train_fusions(weights: Path, models: Path, trials: Sequence[Row]) -> None:
 
 def fit_fusions(observed: Observed, weights: Path) -> None:
     for estimate, parts in PARTS.items():
-        replay = Replay(observed, parts)
+        replay = SimulatedSite(observed, parts)
         scores = np.stack([call.scores.take(_LOOKS, 0, mode="clip") for call in replay.calls], 1)
         kinds = (replay.blank.genuine, replay.blank.impostor)
         genuine, impostor = (scores[:, kind].reshape(-1, len(parts)) for kind in kinds)

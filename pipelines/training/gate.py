@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from ...models.networks import GATE_FRAMES, gate_input, speech_gate
 from ...models.spectra import HOP, RATE, band_limit, log_mels, power_spectra
-from ..parallel import in_parallel
+from ..workers.batch import in_parallel
 from . import sounds
 from .channel import transmit
 from .corpus import Corpus

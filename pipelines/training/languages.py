@@ -15,8 +15,8 @@ from ...models.calibration import read_calibrations, write_calibrations
 from ...models.errors import CallprintError
 from ...models.lexicon import Lexicon
 from ...models.shipped import load_arrays, save_arrays
-from ..listening import load_gate
-from ..manifest import Row
+from ..evaluation.manifest import Row
+from ..frontend.blocks import load_gate
 from ..systems.phonetic import stream_names
 from .corpus import Corpus
 from .monophones import train_monophones, transcribed_utterances

@@ -13,8 +13,8 @@ from ...models.lexicon import Lexicon, words_of
 from ...models.mixtures import Indices, Mixtures
 from ...models.runtime import Network
 from ...models.spectra import RATE, Floats, Mask
-from ..listening import Listener
-from ..parallel import in_parallel
+from ..frontend.blocks import FrontEnd
+from ..workers.batch import in_parallel
 from .channel import transmit
 from .corpus import Corpus
 
@@ -39,7 +39,7 @@ def transcribed_utterances(corpus: Corpus, lexicon: Lexicon, gate: Network) -> l
         for span, text in voice.utterances:
             words = [lexicon.units(word) for word in words_of(text)]
             if seconds < _SECONDS_PER_SPEAKER and words and not any(hmm.ANY in word for word in words):
-                blocks = Listener(gate).whole(
+                blocks = FrontEnd(gate).whole(
                     transmit(voice.samples[span].astype(np.float32), rng, corpus.background)
                 )
                 speech = np.concatenate([block.speech for block in blocks])

@@ -13,7 +13,7 @@ from ...models.mixtures import Counts
 from ...models.ngrams import Grams, packed
 from ...models.runtime import Network
 from ...models.shipped import save_arrays
-from ..recognizers import Settled
+from ..frontend.recognizers import Alignment
 from ..systems import Speech, gmm, lexical
 from .corpus import Corpus
 from .gaussians import grown_mixtures, train_contexts
@@ -40,7 +40,7 @@ def train_paper_systems(
 
 def _train_frame_channels(sessions: Sessions, acoustics: Acoustics, folder: Path) -> None:
     def counted(speech: Speech) -> Counts:
-        heard = Settled.joined(speech.settled)
+        heard = Alignment.joined(speech.alignments)
         frames, states = heard.frames[heard.spoken], heard.states[heard.spoken]
         return acoustics.mixtures.count(frames, states, np.ones(len(frames), np.float32))
 

@@ -16,16 +16,16 @@ from ...models.errors import CallprintError
 from ...models.lexicon import Lexicon
 from ...models.pretrained import CAMPPLUS
 from ...models.shipped import Arrays, load_arrays, save_arrays
-from ..listening import load_gate
-from ..manifest import Row
+from ..evaluation.manifest import Row
+from ..evaluation.trials import Summary
+from ..frontend.blocks import load_gate
 from ..profiles import best_profile
-from ..trials import Summary
-from ..voice import campplus_embedder, own_embedder
+from ..systems.embedding import campplus_embedder, own_embedder
 from .backend import fit_backend, line_embeddings
+from .calibration import calibrate_weights
 from .corpus import Corpus
 from .fusion import train_fusions
 from .gate import gate_examples, train_gate
-from .lines import calibrate_weights
 from .monophones import train_monophones, transcribed_utterances
 from .papers import train_paper_systems
 from .speaker import speaker_examples, train_speaker_network

@@ -9,10 +9,10 @@ import numpy as np
 from ...models.acoustics import Acoustics
 from ...models.runtime import Network
 from ...models.spectra import RATE
-from ..listening import Listener
-from ..parallel import in_parallel
-from ..recognizers import PhoneRecognizer
+from ..frontend.blocks import FrontEnd
+from ..frontend.recognizers import PhoneRecognizer
 from ..systems import Speech, System
+from ..workers.batch import in_parallel
 from .channel import transmit
 from .corpus import Corpus
 
@@ -30,8 +30,8 @@ def simulated_sessions(corpus: Corpus, acoustics: Acoustics, gate: Network) -> S
         made = []
         for piece in np.array_split(samples, np.clip(len(samples) // (_SECONDS * RATE), 2, _MOST)):
             sound = transmit(piece[: _SECONDS * RATE].astype(np.float32), rng, corpus.background)
-            blocks, recognizer = Listener(gate).whole(sound), PhoneRecognizer(acoustics)
-            speech = Speech(blocks, [recognizer.hear(block, block is blocks[-1]) for block in blocks])
+            blocks, recognizer = FrontEnd(gate).whole(sound), PhoneRecognizer(acoustics)
+            speech = Speech(blocks, [recognizer.feed(block, block is blocks[-1]) for block in blocks])
             if sum(block.speech.sum() for block in speech.blocks) >= _LEAST_FRAMES:
                 made.append(
                     replace(speech, blocks=[replace(b, window=sound[:0].copy()) for b in speech.blocks])
@@ -44,11 +44,11 @@ def simulated_sessions(corpus: Corpus, acoustics: Acoustics, gate: Network) -> S
 def mean_scores(system: System, models: Sequence[Any], speech: Speech, looks: Sequence[int]) -> np.ndarray:
     """[look, model, part]: what a call has accumulated after so many blocks; NaN where there is nothing."""
     sums, counts = np.zeros((len(looks), len(models), system.width)), np.zeros((len(looks), 1, system.width))
-    for at, stretch in enumerate(map(system.listen(), speech.blocks[: max(looks)], speech.settled)):
-        if stretch:
+    for at, segment in enumerate(map(system.segmenter(), speech.blocks[: max(looks)], speech.alignments)):
+        if segment:
             later = np.greater(looks, at)
-            sums[later] += np.array([system.score(model, stretch) for model in models]).reshape(
+            sums[later] += np.array([system.score(model, segment) for model in models]).reshape(
                 sums.shape[1:]
             )
-            counts[later] += stretch.count
+            counts[later] += segment.count
     return sums / np.where(counts > 0, counts, np.nan)

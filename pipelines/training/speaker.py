@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from ...models.networks import SPEAKER_DIMENSIONS, speaker_trunk
 from ...models.spectra import HOP, MELS, band_limit, log_mels, power_spectra
-from ..parallel import in_parallel
+from ..workers.batch import in_parallel
 from .corpus import Corpus
 from .neural import DEVICE, TorchLayers, fit
 
@@ -67,7 +67,7 @@ def train_speaker_network(
 
 
 def _crop(mels: Tensor, frames: int) -> Tensor:
-    """A stretch of each example, less a mean that covers it or more, as on a call; some of it blanked."""
+    """A segment of each example, less a mean that covers it or more, as on a call; some of it blanked."""
 
     def draw(limit: int) -> Tensor:
         return torch.randint(limit, (len(mels), 1, 1), device=DEVICE)

@@ -8,7 +8,7 @@ import soundfile
 from numpy.random import Generator
 
 from ...models.spectra import RATE, Floats, Samples
-from ..manifest import Row
+from ..evaluation.manifest import Row
 from .channel import transmit
 from .corpus import Corpus, Voice
 

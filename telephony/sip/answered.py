@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from ..call import Call, Details, SenderChanged
+from ..media.offer_answer import MediaSession, NotAcceptable
+from ..media.sdp import Description
 from ..network import warn_sparingly
-from ..offer_answer import MediaSession, NotAcceptable
-from ..sdp import Description
 from . import identity
 from .config import SipConfig
 from .dialog import Dialog

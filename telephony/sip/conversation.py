@@ -5,8 +5,8 @@ import re
 from urllib.parse import quote
 
 from ..call import Details, Dtmf, Samples, TelephonyError
+from ..media.offer_answer import MediaSession
 from ..network import host_port
-from ..offer_answer import MediaSession
 from .answered import AnsweredCall
 from .config import SipConfig
 from .dialog import Dialog

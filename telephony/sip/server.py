@@ -1,9 +1,9 @@
 """Answers SIP and SIPREC calls."""
 
+from ..media.offer_answer import MediaSession
+from ..media.stream import Ports
 from ..network import Address, Networks, listening
-from ..offer_answer import MediaSession
 from ..source import Admit, OnCall, Source
-from ..stream import Ports
 from .answered import ACCEPT, ALLOW, RETRY_AFTER, SUPPORTED, AnsweredCall
 from .config import SipConfig
 from .conversation import Conversation

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ..call import Details, Participant, TelephonyError
-from ..offer_answer import MediaSession
+from ..media.offer_answer import MediaSession
 from .answered import AnsweredCall
 from .config import SipConfig
 from .dialog import Dialog

@@ -9,9 +9,10 @@ import pytest_asyncio
 from support.redis import eventually
 from support.service import LENIENT, Line, serving
 
-from callprint.agent import Verifier, live_call
-from callprint.agent.cluster import CallError
-from callprint.agent.prompts import Prompts
+from callprint.agent import Verifier
+from callprint.agent.bus.cluster import CallError
+from callprint.agent.calls import live_call
+from callprint.agent.calls.prompts import Prompts
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

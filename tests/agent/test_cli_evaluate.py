@@ -10,9 +10,9 @@ from support.core import RATE, dev_rows, engine_of, gallery_of, men, run
 
 from callprint.agent.cli import main
 from callprint.models.calibration import FILE
-from callprint.pipelines.audio import read_audio
 from callprint.pipelines.engine import Engine
-from callprint.pipelines.manifest import read_manifest
+from callprint.pipelines.evaluation.manifest import read_manifest
+from callprint.pipelines.frontend.audio import read_audio
 
 
 def callprint(*arguments):

@@ -6,11 +6,11 @@ import soundfile
 from click.testing import CliRunner
 from support.records import add
 
-from callprint.agent import importing
 from callprint.agent.cli import main
+from callprint.agent.speakers import importing
 from callprint.agent.store import Store
 from callprint.agent.store.tokens import digest
-from callprint.pipelines.audio import RATE, read_audio
+from callprint.pipelines.frontend.audio import RATE, read_audio
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import soxr
 import vosk
 
 from callprint.models.pretrained import VOSK
-from callprint.pipelines.audio import read_audio
+from callprint.pipelines.frontend.audio import read_audio
 
 DIGITS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 

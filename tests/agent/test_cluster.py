@@ -4,8 +4,8 @@ import pytest
 from redis.asyncio import Redis
 from support.redis import eventually, redis_server
 
-from callprint.agent import cluster as module
-from callprint.agent.cluster import CallError, Cluster, NoSuchCall
+from callprint.agent.bus import cluster as module
+from callprint.agent.bus.cluster import CallError, Cluster, NoSuchCall
 from callprint.agent.store.errors import UnavailableError
 from callprint.models.errors import CallprintError
 

@@ -7,7 +7,7 @@ import httpx
 from support.redis import PATIENCE_SECONDS
 from support.service import serving
 
-from callprint.agent.demo_dashboard import offer_dashboard
+from callprint.agent.demo.dashboard import offer_dashboard
 
 
 async def test_the_offered_link_shows_sample_calls_until_enter_is_pressed(tmp_path, monkeypatch):

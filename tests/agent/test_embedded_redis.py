@@ -11,7 +11,7 @@ from redis.asyncio import Redis
 from redis.exceptions import ConnectionError
 from support.redis import eventually
 
-from callprint.agent.embedded_redis import embedded_redis
+from callprint.agent.bus.embedded_redis import embedded_redis
 
 
 @pytest.fixture

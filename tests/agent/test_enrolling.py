@@ -1,13 +1,13 @@
 import pytest
 
-from callprint.agent import enrolling
-from callprint.agent.enrolling import Roster, enroll_speaker, rebuild
+from callprint.agent.speakers import enrolling
+from callprint.agent.speakers.enrolling import Roster, enroll_speaker, rebuild
 from callprint.agent.store import Store
 from callprint.agent.store.voices import Enrollment
-from callprint.pipelines.audio import RATE, read_audio
 from callprint.pipelines.engine import Engine
-from callprint.pipelines.enrollment import MIN_SPEECH_SECONDS, EnrollmentError, derive
-from callprint.pipelines.voiceprint import Recording
+from callprint.pipelines.frontend.audio import RATE, read_audio
+from callprint.pipelines.speakers.enrollment import MIN_SPEECH_SECONDS, EnrollmentError, derive
+from callprint.pipelines.speakers.voiceprint import Recording
 
 
 @pytest.fixture(scope="module")

@@ -8,13 +8,13 @@ import pytest
 from support.records import add
 from support.redis import Heard, eventually
 
-from callprint.agent import live_call
-from callprint.agent.call_enrollment import UNSURE_SECONDS, CallEnrollment
-from callprint.agent.enrolling import Enrolled
-from callprint.agent.live_call import Context, LiveCall
+from callprint.agent.calls import live_call
+from callprint.agent.calls.enrollment import UNSURE_SECONDS, CallEnrollment
+from callprint.agent.calls.live_call import Context, LiveCall
+from callprint.agent.speakers.enrolling import Enrolled
 from callprint.agent.store import Store
 from callprint.agent.store.voices import Enrollment
-from callprint.pipelines.verdict import Update
+from callprint.pipelines.decision.verdict import Update
 from callprint.telephony.call import MAX_BACKLOG_SAMPLES, RATE, Call, Details, SenderChanged
 
 SECOND = np.ones(RATE, np.int16)

@@ -11,8 +11,10 @@ from support.postgres import postgres
 from support.redis import decisions, eventually, redis_server, state
 from support.service import LENIENT, Line, serving, voices_of
 
-from callprint.agent import Verifier, cluster, upkeep
-from callprint.agent.cluster import CallError
+from callprint.agent import Verifier
+from callprint.agent.bus import cluster
+from callprint.agent.bus.cluster import CallError
+from callprint.agent.speakers import sync as upkeep
 from callprint.agent.store import Store
 from callprint.agent.store.calls import CallFilter
 from callprint.models.shipped import SHIPPED
@@ -116,7 +118,7 @@ async def test_retention_and_earlier_erasures_are_applied_at_the_start(voices, t
         async with serving(home, redis_url=redis.url) as (service, heard):
             ended = [await Line(service, claim=name).finish(heard) for name in ("alice", "bob")]
         with Store(home) as store:
-            store.custody.erase("alice", actor="test")
+            store.privacy.erase("alice", actor="test")
             store.calls.record(ended[1] | {"call_id": "old", "time": "2001-01-01T00:00:00Z"})
         async with serving(home, redis_url=redis.url) as (service, _):
             await service._publisher.flush(60)

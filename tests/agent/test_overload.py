@@ -11,7 +11,7 @@ from support.service import LENIENT, Line, serving, voices_of
 from support.sip_peer import Phone
 
 from callprint.agent import Verifier
-from callprint.agent.overload import Overload
+from callprint.agent.node.overload import Overload
 
 COSTS = {"full": 0.1, "fast": 0.01}
 
@@ -21,7 +21,7 @@ class Node:
 
     def __init__(self, monkeypatch, stack, calls):
         self.now = 1.0
-        monkeypatch.setattr("callprint.agent.overload.time", SimpleNamespace(monotonic=lambda: self.now))
+        monkeypatch.setattr("callprint.agent.node.overload.time", SimpleNamespace(monotonic=lambda: self.now))
         self.overload = Overload(SimpleNamespace(size=2, costs=COSTS), "full")
         self.seats = [stack.enter_context(self.overload.seat()) for _ in range(calls)]
 

@@ -5,8 +5,8 @@ import pytest
 from redis.asyncio import Redis
 from support.redis import decisions, eventually, redis_server, state, subscriber
 
-from callprint.agent import publisher as module
-from callprint.agent.publisher import Publisher
+from callprint.agent.bus import publisher as module
+from callprint.agent.bus.publisher import Publisher
 
 
 def event(seq, kind="updated", decision="undecided", call="c1", claim="alice", candidates=()):

@@ -10,14 +10,15 @@ from support.service import LENIENT, LOCAL, Line, serving, voices_of
 from support.sip_peer import Phone, receive
 from support.streams import audiosocket_bytes
 
-from callprint.agent import Verifier, screening
-from callprint.agent.live_call import LiveCall
-from callprint.agent.prompts import Prompts
+from callprint.agent import Verifier
+from callprint.agent.calls import screening
+from callprint.agent.calls.live_call import LiveCall
+from callprint.agent.calls.prompts import Prompts
+from callprint.agent.node.service import Service
 from callprint.agent.rules import Rule
-from callprint.agent.service import Service
 from callprint.agent.settings import load_settings
 from callprint.models.errors import CallprintError
-from callprint.telephony.codecs import MU_LAW
+from callprint.telephony.media.codecs import MU_LAW
 
 in_module_loop = pytest.mark.asyncio(loop_scope="module")
 
@@ -45,7 +46,7 @@ async def running(voices, tmp_path_factory):
     with Verifier(home=home, **LENIENT) as verifier:
         for name in ("carol", "dave"):
             verifier.enroll(name, voices.enrollment(name), consent="for the tests")
-        verifier.store.custody.watch("carol", "fraud", actor="test")
+        verifier.store.watchlist.watch("carol", "fraud", actor="test")
     async with serving(home, screening=RULES, audiosocket_listen="127.0.0.1:0") as running:
         yield running
 

@@ -11,8 +11,8 @@ from support.redis import decisions, eventually, state
 from support.service import LENIENT, NUMBERS, Line, llrs, serving, voices_of
 
 from callprint.agent import Verifier
-from callprint.agent.cluster import CallError, NoSuchCall
-from callprint.agent.live_call import LiveCall
+from callprint.agent.bus.cluster import CallError, NoSuchCall
+from callprint.agent.calls.live_call import LiveCall
 from callprint.agent.store.calls import CallFilter
 from callprint.agent.store.errors import ConflictError
 from callprint.telephony.call import Participant, SenderChanged
@@ -45,9 +45,9 @@ async def carol(running, elsewhere, voices, request):
     await running[0].refresh()
     yield speaker
     if speaker in elsewhere.store.directory().watchlist:
-        elsewhere.store.custody.unwatch(speaker, actor="test")
+        elsewhere.store.watchlist.unwatch(speaker, actor="test")
     if elsewhere.store.directory().standing(speaker) != "not_enrolled":
-        elsewhere.store.custody.erase(speaker, actor="test")
+        elsewhere.store.privacy.erase(speaker, actor="test")
     await running[0].refresh()
 
 
@@ -176,7 +176,7 @@ async def test_an_enrollment_made_elsewhere_reaches_a_call_in_progress(running, 
     await asyncio.to_thread(elsewhere.enroll, "dave", voices.enrollment("dave"), consent="for the tests")
     await eventually(lambda: heard.where(external_id=line.external_id)[-1]["decision"] != "not_enrolled")
     assert (await line.say(voices.call("dave")).finish(heard))["decision"] == "accept"
-    elsewhere.store.custody.erase("dave", actor="test")
+    elsewhere.store.privacy.erase("dave", actor="test")
     await service.refresh()
 
 
@@ -184,7 +184,7 @@ async def test_an_erasure_reaches_calls_in_progress_and_redis(running, voices, e
     service, heard = running
     earlier = await (await accepted(running, voices, "carol", carol)).finish(heard)
     line = await accepted(running, voices, "carol", carol)
-    elsewhere.store.custody.erase(carol, actor="test")
+    elsewhere.store.privacy.erase(carol, actor="test")
     after = await line.heard(heard, decision="not_enrolled")
     assert (after["llr"], after["match"]) == (None, None)
     assert carol not in str(after["candidates"])
@@ -204,8 +204,8 @@ async def test_an_erasure_reaches_calls_in_progress_and_redis(running, voices, e
     ("change", "decision", "alerts"),
     [
         (lambda store, id: store.speakers.lock(id, True, actor="test"), "undecided", ["locked"]),
-        (lambda store, id: store.custody.opt_out(id, actor="test"), "opted_out", []),
-        (lambda store, id: store.custody.watch(id, "fraud", actor="test"), "undecided", None),
+        (lambda store, id: store.privacy.opt_out(id, actor="test"), "opted_out", []),
+        (lambda store, id: store.watchlist.watch(id, "fraud", actor="test"), "undecided", None),
     ],
     ids=["lock", "opt-out", "watchlist"],
 )
@@ -288,7 +288,7 @@ async def test_a_caller_is_enrolled_across_two_calls(running, voices):
     assert [(each.recorded_by, each.consent) for each in held] == [("desk-4", "said yes")] * 2
     await service.refresh()
     await (await accepted(running, voices, "dave", "newcomer")).finish(heard)
-    service.store.custody.erase("newcomer", actor="test")
+    service.store.privacy.erase("newcomer", actor="test")
     await service.refresh()
 
 
@@ -306,7 +306,7 @@ async def test_a_long_call_enrolls_while_it_goes_on_and_only_from_the_present_sp
     (stored,) = service.store.voices.read("second").recordings
     assert np.array_equal(stored.samples[: 6 * 8000], voices.call("carol"))
     await line.finish(heard)
-    service.store.custody.erase("second", actor="test")
+    service.store.privacy.erase("second", actor="test")
     await service.refresh()
 
 
@@ -320,12 +320,12 @@ async def test_nobody_is_enrolled_after_a_change_of_speaker_an_erasure_or_an_opt
 
     await service._history.flush(30)
     line = await vouched(running, "vouched", voices.call("dave"))
-    service.store.custody.erase("vouched", actor="test")
+    service.store.privacy.erase("vouched", actor="test")
     await service.refresh()
     assert (await line.say(voices.whole["dave"]).finish(heard))["enrollment"]["state"] == "failed"
     assert service.store.voices.recordings("vouched") == []
 
-    service.store.custody.opt_out("unwilling", actor="test")
+    service.store.privacy.opt_out("unwilling", actor="test")
     line = Line(service)
     await line.heard(heard, type="call.started")
     with pytest.raises(ConflictError, match="opted out"):

@@ -64,7 +64,7 @@ def test_a_stream_follows_its_claim_and_the_store(verifier, voices):
     stream = verifier.stream()
     assert stream.feed(voices.call("alice"))[-1]["decision"] == "no_claim"
     assert stream.set_claim("alice")["decision"] == "accept"
-    verifier.store.custody.erase("alice", actor="test")
+    verifier.store.privacy.erase("alice", actor="test")
     assert stream.finish()["decision"] == "not_enrolled"
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from callprint.pipelines.manifest import Row
+from callprint.pipelines.evaluation.manifest import Row
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from callprint.pipelines.manifest import read_manifest
+from callprint.pipelines.evaluation.manifest import read_manifest
 
 onnxruntime = pytest.importorskip("onnxruntime", reason="needs the bench extra")
 

@@ -12,7 +12,7 @@ from callprint.models.embedding import Head, moments, unit
 from callprint.models.errors import CallprintError
 from callprint.models.pretrained import CAMPPLUS
 from callprint.models.runtime import Network
-from callprint.pipelines.voice import campplus_embedder
+from callprint.pipelines.systems.embedding import campplus_embedder
 
 
 @pytest.fixture(scope="module")

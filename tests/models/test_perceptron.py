@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from callprint.models.perceptron import NIST_PRIOR, Perceptron
-from callprint.pipelines.metrics import eer, min_dcf
+from callprint.pipelines.evaluation.metrics import eer, min_dcf
 
 
 def test_inputs_are_normalized_and_pass_one_hidden_layer():

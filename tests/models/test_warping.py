@@ -7,7 +7,7 @@ from callprint.models.warping import WarpedCepstra, warp
 def features(mels, speech=None):
     cepstra, speech = WarpedCepstra(), np.ones(len(mels), bool) if speech is None else speech
     return np.concatenate(
-        [cepstra.hear(mels[at : at + 50], speech[at : at + 50]) for at in range(0, len(mels), 50)]
+        [cepstra.feed(mels[at : at + 50], speech[at : at + 50]) for at in range(0, len(mels), 50)]
     )
 
 

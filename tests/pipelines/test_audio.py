@@ -12,7 +12,7 @@ import soxr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from callprint.pipelines.audio import AudioError, read_audio
+from callprint.pipelines.frontend.audio import AudioError, read_audio
 
 CLIPS = files("callprint.agent") / "clips"
 ALICE, BOB = (read_audio(CLIPS / f"{name}-call.opus")[:24000] for name in ("alice", "bob"))

@@ -3,9 +3,9 @@ import pytest
 from support.core import RATE, call_from, engine_of, enrollment, scaled
 
 from callprint.models.spectra import band_limit
-from callprint.pipelines.audio import read_audio
-from callprint.pipelines.listening import Listener
-from callprint.pipelines.recognizers import Settled
+from callprint.pipelines.frontend.audio import read_audio
+from callprint.pipelines.frontend.blocks import FrontEnd
+from callprint.pipelines.frontend.recognizers import Alignment
 
 TIME = np.arange(10 * RATE) / RATE
 
@@ -20,7 +20,7 @@ def melody():
 
 
 def speech_share(samples):
-    return np.mean([block.speech for block in Listener(engine_of("builtin").gate).whole(samples)])
+    return np.mean([block.speech for block in FrontEnd(engine_of("builtin").gate).whole(samples)])
 
 
 def test_the_band_ends_at_3400_hz():
@@ -60,7 +60,7 @@ def test_ambient_recordings_are_hardly_ever_speech(speech):
 def test_a_filled_gap_is_not_speech(speech):
     samples = call_from("ls-116")[: 8 * RATE].copy()
     samples[np.arange(len(samples)) // 160 % 10 == 0] = 0
-    blocks = Listener(engine_of("builtin").gate).whole(samples)
+    blocks = FrontEnd(engine_of("builtin").gate).whole(samples)
     spoken = np.concatenate([block.samples.reshape(-1, 80)[block.speech] for block in blocks])
     assert len(spoken) > 300
     assert spoken.any(1).all()
@@ -70,14 +70,14 @@ def test_a_filled_gap_is_not_speech(speech):
 def test_recognizers_settle_every_frame_once_without_waiting(speech, models_dir, profile, most_lag):
     engine, recording = engine_of(profile, models_dir), enrollment("ls-116")
     blocks, recognizer, settled = (
-        Listener(engine.gate).whole(recording.samples[: 15 * RATE]),
+        FrontEnd(engine.gate).whole(recording.samples[: 15 * RATE]),
         engine.recognizer(),
         [],
     )
     for count, block in enumerate(blocks, 1):
-        settled.append(recognizer.hear(block, count == len(blocks)))
+        settled.append(recognizer.feed(block, count == len(blocks)))
         assert 50 * count - sum(len(part.states) for part in settled) <= most_lag
-    heard = Settled.joined(settled)
+    heard = Alignment.joined(settled)
     frames = np.concatenate([block.parameters for block in blocks]) @ engine.acoustics.imelda
     assert heard.frames.shape == (50 * len(blocks), 44)
     assert heard.frames == pytest.approx(frames, abs=1e-3)

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from callprint.pipelines import manifest
-from callprint.pipelines.manifest import ManifestError, Row, read_manifest
+from callprint.pipelines.evaluation import manifest
+from callprint.pipelines.evaluation.manifest import ManifestError, Row, read_manifest
 
 CLEAN = 'audio,speaker,role,gender,channel,name\na/1.wav,007,enroll,F,2,"Zoë, A."\nb.wav,bob,test,M,,\n'
 

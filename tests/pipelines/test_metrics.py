@@ -3,7 +3,7 @@ from statistics import NormalDist
 import numpy as np
 import pytest
 
-from callprint.pipelines import metrics
+from callprint.pipelines.evaluation import metrics
 
 
 def honest_llrs(separation, count=100_000):

@@ -10,18 +10,18 @@ from callprint.models.lexicon import Lexicon
 from callprint.models.mixtures import Mixtures
 from callprint.models.ngrams import END, START, Estimate, key
 from callprint.models.shipped import SHIPPED, load_arrays
-from callprint.pipelines.audio import read_audio
 from callprint.pipelines.engine import SYSTEMS, Engine
-from callprint.pipelines.enrollment import derive, hear
-from callprint.pipelines.evidence import Evidence
-from callprint.pipelines.recognizers import Settled, Word
+from callprint.pipelines.frontend.audio import read_audio
+from callprint.pipelines.frontend.recognizers import Alignment, Word
+from callprint.pipelines.speakers.accumulator import Evidence
+from callprint.pipelines.speakers.enrollment import derive, hear
+from callprint.pipelines.speakers.voiceprint import Recording
 from callprint.pipelines.systems import Speech, gmm
 from callprint.pipelines.systems.frames import FrameSystem
 from callprint.pipelines.systems.lexical import Words
 from callprint.pipelines.systems.ngrams import NgramSystem
 from callprint.pipelines.systems.phonetic import Phones
 from callprint.pipelines.training.sessions import mean_scores
-from callprint.pipelines.voiceprint import Recording
 
 SPEAKERS = ("ls-116", "ls-1462", "ls-1673")
 
@@ -62,7 +62,7 @@ def test_the_speaker_score_is_the_mean_difference_over_speech_frames():
     frames = np.zeros((3, 44), "f")
     frames[:, 0] = 2
     # Silence is left out, state 3 is adapted, and state 4 is not, so it cancels but still counts.
-    call = Speech([None], [Settled(frames, np.ones(3, bool), np.array([1, 3, 4]))])
+    call = Speech([None], [Alignment(frames, np.ones(3, bool), np.array([1, 3, 4]))])
     expected = log((0.25 * exp(-2) + 0.75) / (0.5 * exp(-2) + 0.5 * exp(-0.5))) / 2
     assert score(system, model, call) == pytest.approx(expected, rel=1e-4)
 
@@ -88,7 +88,7 @@ def test_phones_run_across_blocks_and_only_a_long_silence_is_a_pause():
 
 def test_word_bigrams_are_scored_as_they_settle():
     def said(*words):
-        return Speech([None] * len(words), [replace(Settled.nothing(), words=(Word(*w),)) for w in words])
+        return Speech([None] * len(words), [replace(Alignment.nothing(), words=(Word(*w),)) for w in words])
 
     background = {key(START, "you"): 100, key("you", "know"): 100, key("know", END): 800}
     system = NgramSystem(Words, 2, background, Estimate(alpha=0.01))

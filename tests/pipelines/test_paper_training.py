@@ -12,19 +12,19 @@ from callprint.models.calibration import read_calibrations
 from callprint.models.errors import CallprintError
 from callprint.models.lexicon import Lexicon, words_of
 from callprint.models.shipped import SHIPPED, load_arrays
-from callprint.pipelines.audio import read_audio
 from callprint.pipelines.engine import Engine
-from callprint.pipelines.enrollment import derive
-from callprint.pipelines.evidence import Evidence
-from callprint.pipelines.listening import load_gate
-from callprint.pipelines.manifest import Row, read_manifest
+from callprint.pipelines.evaluation.manifest import Row, read_manifest
+from callprint.pipelines.frontend.audio import read_audio
+from callprint.pipelines.frontend.blocks import load_gate
+from callprint.pipelines.speakers.accumulator import Evidence
+from callprint.pipelines.speakers.enrollment import derive
+from callprint.pipelines.speakers.voiceprint import Recording
 from callprint.pipelines.systems.fused import load_perceptron
 from callprint.pipelines.training.corpus import Corpus
 from callprint.pipelines.training.fusion import train_fusions
 from callprint.pipelines.training.languages import prepared, read_pronunciations
 from callprint.pipelines.training.monophones import transcribed_utterances
 from callprint.pipelines.training.papers import train_paper_systems
-from callprint.pipelines.voiceprint import Recording
 
 needs_sox = pytest.mark.skipif(not shutil.which("sox"), reason="needs SoX, for its AMR codec")
 

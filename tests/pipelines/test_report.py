@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from callprint.pipelines.charts import Axis, probit, ticks_to
-from callprint.pipelines.manifest import Row
-from callprint.pipelines.report import percent, write_report
-from callprint.pipelines.trials import Trials
+from callprint.pipelines.evaluation.charts import Axis, probit, ticks_to
+from callprint.pipelines.evaluation.manifest import Row
+from callprint.pipelines.evaluation.report import percent, write_report
+from callprint.pipelines.evaluation.trials import Trials
 
 MARKUP = '"><script src="x">$body</script>'
 

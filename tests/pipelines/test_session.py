@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from support.core import RATE, call_from, engine_of, enrollment, gallery_of, men, run, scaled, voiceprint
 
-from callprint.pipelines.challenge import find
-from callprint.pipelines.decisions import attempt_share
-from callprint.pipelines.enrollment import derive
-from callprint.pipelines.evidence import Evidence
-from callprint.pipelines.gallery import Gallery
+from callprint.pipelines.decision.challenge import find
+from callprint.pipelines.decision.thresholds import attempt_share
+from callprint.pipelines.decision.verdict import Policy
 from callprint.pipelines.session import Session
-from callprint.pipelines.verdict import Policy
-from callprint.pipelines.voiceprint import Recording
+from callprint.pipelines.speakers.accumulator import Evidence
+from callprint.pipelines.speakers.enrollment import derive
+from callprint.pipelines.speakers.gallery import Gallery
+from callprint.pipelines.speakers.voiceprint import Recording
 
 
 @pytest.fixture(scope="module")

@@ -4,9 +4,9 @@ from support.core import engine_of, voiceprint
 
 from callprint.models.cohort import voice_of
 from callprint.models.embedding import unit
-from callprint.pipelines.evidence import Evidence
-from callprint.pipelines.gallery import Gallery
-from callprint.pipelines.shortlist import Shortlist
+from callprint.pipelines.speakers.accumulator import Evidence
+from callprint.pipelines.speakers.gallery import Gallery
+from callprint.pipelines.speakers.shortlist import Shortlist
 
 
 @pytest.fixture(scope="module")

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from callprint.pipelines.manifest import Row
-from callprint.pipelines.trials import Trials
+from callprint.pipelines.evaluation.manifest import Row
+from callprint.pipelines.evaluation.trials import Trials
 
 NEVER = np.nan
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from callprint.pipelines.audio import read_audio
+from callprint.pipelines.decision.verdict import Policy
 from callprint.pipelines.engine import Engine
-from callprint.pipelines.enrollment import derive
-from callprint.pipelines.gallery import Gallery
-from callprint.pipelines.manifest import read_manifest
+from callprint.pipelines.evaluation.manifest import read_manifest
+from callprint.pipelines.frontend.audio import read_audio
 from callprint.pipelines.session import Session
-from callprint.pipelines.verdict import Policy
-from callprint.pipelines.voiceprint import Recording
+from callprint.pipelines.speakers.enrollment import derive
+from callprint.pipelines.speakers.gallery import Gallery
+from callprint.pipelines.speakers.voiceprint import Recording
 
 RATE = 8000
 SPEECH = Path(__file__).resolve().parents[3] / "shared" / "speech"

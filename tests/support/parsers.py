@@ -5,19 +5,19 @@ import json
 import uuid
 from types import SimpleNamespace
 
-from callprint.telephony import audiosocket
-from callprint.telephony.codecs import CODECS
-from callprint.telephony.rtp import Packet, Receiver
-from callprint.telephony.sdp import Description
+from callprint.telephony.media.codecs import CODECS
+from callprint.telephony.media.rtp import Packet, Receiver
+from callprint.telephony.media.sdp import Description
+from callprint.telephony.media.srtp import Crypto
 from callprint.telephony.sip import SipConfig, SipServer
 from callprint.telephony.sip.fields import Uri, Via, name_address, split_list
 from callprint.telephony.sip.message import Framer, Message
 from callprint.telephony.sip.metadata import Metadata
 from callprint.telephony.sip.transport import Flow
-from callprint.telephony.srtp import Crypto
-from callprint.telephony.websocket.decoder import Start
-from callprint.telephony.websocket.freeswitch import FreeSwitchDecoder
-from callprint.telephony.websocket.twilio import TwilioDecoder
+from callprint.telephony.streams import audiosocket
+from callprint.telephony.streams.decoder import Start
+from callprint.telephony.streams.freeswitch import FreeSwitchDecoder
+from callprint.telephony.streams.twilio import TwilioDecoder
 
 from .calls import ANY_PORT, Listener, noise
 from .sip_peer import metadata, multipart, sdp

@@ -11,7 +11,7 @@ from tempfile import mkdtemp
 import numpy as np
 import pytest
 
-from callprint.telephony.codecs import MU_LAW
+from callprint.telephony.media.codecs import MU_LAW
 
 PATIENCE_SECONDS = 60
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from callprint.agent.store.voices import Enrollment
-from callprint.pipelines.voiceprint import Recording, Voiceprint
+from callprint.pipelines.speakers.voiceprint import Recording, Voiceprint
 
 MODELS = "models-1"
 

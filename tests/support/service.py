@@ -14,9 +14,9 @@ import jsonschema
 
 from callprint.agent import Verifier
 from callprint.agent.events import event_schema
-from callprint.agent.service import Service
+from callprint.agent.node.service import Service
 from callprint.agent.settings import load_settings
-from callprint.pipelines.audio import read_audio
+from callprint.pipelines.frontend.audio import read_audio
 from callprint.telephony.call import Call, Details, TelephonyError
 
 from .peers import as_g711

@@ -6,7 +6,7 @@ import secrets
 import socket
 import struct
 
-from callprint.telephony.codecs import MU_LAW
+from callprint.telephony.media.codecs import MU_LAW
 
 from .calls import PATIENCE_SECONDS
 

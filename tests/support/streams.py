@@ -15,7 +15,7 @@ import numpy as np
 from aiortc import MediaStreamTrack, RTCConfiguration, RTCPeerConnection, RTCSessionDescription
 from websockets.asyncio.client import connect
 
-from callprint.telephony.codecs import MU_LAW
+from callprint.telephony.media.codecs import MU_LAW
 
 TWILIO_TOKEN, TWILIO_URL, FREESWITCH_TOKEN = (
     "twilio-secret",

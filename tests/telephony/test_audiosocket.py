@@ -6,8 +6,8 @@ import pytest
 from support.calls import ANY_PORT, likeness, noise, warble
 from support.streams import audiosocket_bytes, audiosocket_call, tlv
 
-from callprint.telephony.audiosocket import AudioSocketConfig, AudioSocketServer
 from callprint.telephony.call import Dtmf
+from callprint.telephony.streams.audiosocket import AudioSocketConfig, AudioSocketServer
 
 ID = uuid.UUID("40325ec2-5efd-4bd3-805f-53576e581d13")
 VOICE = noise(0.2)

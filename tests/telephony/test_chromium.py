@@ -7,7 +7,7 @@ import soundfile
 from support.calls import likeness, until, warble
 from support.peers import running
 
-from callprint.telephony.whip import WhipConfig, WhipEndpoint
+from callprint.telephony.streams.whip import WhipConfig, WhipEndpoint
 
 CLIENT = Path(__file__).resolve().parents[2] / "deploy" / "webrtc" / "call.js"
 PAGE = b"""<script type="module">

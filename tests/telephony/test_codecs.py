@@ -6,7 +6,7 @@ import soundfile
 from support.calls import likeness, warble
 from support.streams import frames
 
-from callprint.telephony.codecs import A_LAW, CODECS, MU_LAW, PcmStream
+from callprint.telephony.media.codecs import A_LAW, CODECS, MU_LAW, PcmStream
 
 
 @pytest.mark.parametrize(("law", "subtype"), [(MU_LAW, "ULAW"), (A_LAW, "ALAW")])

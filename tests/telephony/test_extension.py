@@ -10,8 +10,8 @@ from support.peers import baresip, sipp_call
 from support.sip_peer import Phone, receive, sdp, udp_socket
 
 from callprint.telephony.call import Dtmf, TelephonyError
-from callprint.telephony.codecs import MU_LAW
 from callprint.telephony.extension import Extension, ExtensionConfig
+from callprint.telephony.media.codecs import MU_LAW
 
 pytestmark = pytest.mark.skipif(not find_spec("pjsua2"), reason="needs the pjsua2 extra")
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.parsers import EXAMPLES, PARSERS
 
-from callprint.telephony.rtp import Packet
+from callprint.telephony.media.rtp import Packet
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 

@@ -6,8 +6,8 @@ from support.calls import audio_of, noise
 from support.sip_peer import Rtp
 
 from callprint.telephony.call import Dtmf
-from callprint.telephony.codecs import A_LAW, CODECS, MU_LAW
-from callprint.telephony.rtp import Packet, Receiver
+from callprint.telephony.media.codecs import A_LAW, CODECS, MU_LAW
+from callprint.telephony.media.rtp import Packet, Receiver
 
 SAMPLES = noise(1)
 

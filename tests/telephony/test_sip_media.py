@@ -9,7 +9,7 @@ from support.calls import audio_of, noise
 from support.sip_peer import Phone, Rtp, receive, sdp, waiting
 
 from callprint.telephony.call import Dtmf, SenderChanged, TelephonyError
-from callprint.telephony.codecs import MU_LAW
+from callprint.telephony.media.codecs import MU_LAW
 
 VOICE, OTHER = noise(0.8), noise(0.8, seed=1)
 

@@ -18,7 +18,7 @@ from support.streams import (
 from websockets.exceptions import InvalidStatus
 
 from callprint.telephony.call import Dtmf, TelephonyError
-from callprint.telephony.websocket import WebSocketConfig, WebSocketServer
+from callprint.telephony.streams.websocket import WebSocketConfig, WebSocketServer
 
 VOICE, AGENT = noise(0.5), noise(0.5, seed=1)
 

@@ -6,7 +6,7 @@ from support.calls import likeness, until, warble
 from support.sip_peer import udp_socket, waiting
 from support.streams import browser
 
-from callprint.telephony.whip import BadOffer, NoRoom, WhipConfig, WhipEndpoint
+from callprint.telephony.streams.whip import BadOffer, NoRoom, WhipConfig, WhipEndpoint
 
 VOICE = warble(1)
 

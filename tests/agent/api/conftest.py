@@ -7,7 +7,7 @@ import httpx
 import pytest
 from anyio.from_thread import start_blocking_portal
 
-from callprint.agent.service import Service
+from callprint.agent.node.service import Service
 from callprint.agent.settings import load_settings
 from callprint.agent.store.tokens import ROLES
 

@@ -9,7 +9,7 @@ from support.records import ended
 from support.redis import eventually
 
 from callprint.agent.api.stream import EventFilter
-from callprint.pipelines.audio import read_audio
+from callprint.pipelines.frontend.audio import read_audio
 from callprint.telephony.dialer import place_call
 
 

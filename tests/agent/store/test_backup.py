@@ -31,7 +31,7 @@ def test_a_backup_of_either_database_restores_into_either(store, sqlite, file, t
         assert (third.voices.read("alice").recordings[24].samples == noise(24).samples).all()
         assert third.calls.search(CallFilter()) == sqlite.calls.search(CallFilter())
         assert third.tokens.find(digest(token)).name == "crm"
-        third.custody.erase("alice", actor="tester")
+        third.privacy.erase("alice", actor="tester")
         assert third.calls.search(CallFilter()).total == 0
 
 
@@ -59,13 +59,13 @@ def test_restoring_over_a_live_store_undoes_nothing_done_since(store, file):
     token = store.tokens.create("crm", "admin", actor="tester")
     back_up(store, file, actor="tester")
     for speaker in ("erased", "returned"):
-        store.custody.erase(speaker, actor="tester")
-    store.custody.opt_out("declined", actor="tester")
+        store.privacy.erase(speaker, actor="tester")
+    store.privacy.opt_out("declined", actor="tester")
     add(store, "replaced", noise(2), replace=True)
     add(store, "returned", noise(2))
     add(store, "newcomer", noise(2))
     store.tokens.revoke("crm", actor="tester")
-    store.custody.rotate_key(actor="tester")
+    store.rotation.rotate(actor="tester")
     assert restore(store, file, actor="tester") == Restored(0, 2, 2, 1)
     held = {s.id: [r.name[5] for r in store.voices.recordings(s.id)] for s in store.speakers.search().items}
     assert held == {"declined": [], "kept": ["1"], "newcomer": ["2"], "replaced": ["2"], "returned": ["2"]}
@@ -77,8 +77,8 @@ def test_a_newer_backup_brings_its_erasures_and_opt_outs_to_a_running_store(sqli
     for speaker in ("erased", "declined", "grown"):
         add(sqlite, speaker)
     back_up(sqlite, file, actor="tester")
-    sqlite.custody.erase("erased", actor="tester")
-    sqlite.custody.opt_out("declined", actor="tester")
+    sqlite.privacy.erase("erased", actor="tester")
+    sqlite.privacy.opt_out("declined", actor="tester")
     add(sqlite, "grown", noise(2))
     back_up(sqlite, tmp_path / "newer.db", actor="tester")
     with Store(tmp_path / "new", key=sqlite.keyring.path.read_text()) as new:
@@ -91,12 +91,12 @@ def test_a_newer_backup_brings_its_erasures_and_opt_outs_to_a_running_store(sqli
 
 
 def test_a_store_started_afresh_gets_back_opt_outs_and_the_watchlist(sqlite, file, tmp_path):
-    sqlite.custody.opt_out("declined", actor="tester")
+    sqlite.privacy.opt_out("declined", actor="tester")
     add(sqlite, "mallory", legal_basis="fraud")
     back_up(sqlite, file, actor="tester")
     with Store(tmp_path / "new", key=sqlite.keyring.path.read_text()) as new:
         add(new, "declined")
-        new.custody.opt_out("mallory", actor="tester")
+        new.privacy.opt_out("mallory", actor="tester")
         restore(new, file, actor="tester")
         directory = new.directory(MODELS)
         assert directory.summaries.keys() == directory.watchlist == {"mallory"}

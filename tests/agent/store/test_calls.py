@@ -5,7 +5,7 @@ import pytest
 from support.records import ended
 
 from callprint.agent.store import calls
-from callprint.agent.store.calls import CallFilter, Course
+from callprint.agent.store.calls import CallFilter, CallSummary
 from callprint.agent.store.errors import NotFoundError
 from callprint.agent.store.rates import rates
 from callprint.agent.store.schema import now
@@ -55,7 +55,7 @@ def test_filters(store):
 
 
 def test_each_decided_claim_of_a_call_is_recorded(store):
-    course = Course(ended("alice", "reject"))
+    course = CallSummary(ended("alice", "reject"))
     for claim, decision in (("alice", "accept"), ("bob", "reject"), ("bob", "undecided")):
         course.add(ended(claim, decision))
     store.calls.record(ended(), course=course)

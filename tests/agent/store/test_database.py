@@ -25,7 +25,7 @@ for n in range(int(sys.argv[4])):
     add(store, f"{sys.argv[3]}{n}", noise(n))
     print(f"{sys.argv[3]}{n}", flush=True)
     if n % 3 == 2:
-        store.custody.rotate_key(actor="tester")
+        store.rotation.rotate(actor="tester")
 """
 
 
@@ -106,12 +106,12 @@ def test_a_disk_with_no_room_fails_clearly_and_loses_nothing(tmp_path):
 ROTATION = """
 import os, resource, signal, sys
 from pathlib import Path
-from callprint.agent.store import Store, custody, database, keys
+from callprint.agent.store import Store, database, keys, rotation
 store = Store(Path(sys.argv[1]), sys.argv[2] or None)
 def kill(*_, **__): os.kill(os.getpid(), signal.SIGKILL)
 def leave_room(size): resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 exec(sys.argv[3])
-store.custody.rotate_key(actor="tester")
+store.rotation.rotate(actor="tester")
 """
 
 
@@ -124,8 +124,8 @@ def rotate_through(fault, store, url):
     process = subprocess.run(command, capture_output=True, text=True)
     with Store(store.home, url) as after:
         rotated = after.check() != before
-        after.custody.retire_keys(actor="tester")
-        after.custody.rotate_key(actor="tester")
+        after.rotation.retire(actor="tester")
+        after.rotation.rotate(actor="tester")
         for n in range(3):
             assert (after.voices.read(f"s{n}").recordings[0].samples == noise(n).samples).all()
     return process, rotated
@@ -133,7 +133,7 @@ def rotate_through(fault, store, url):
 
 @pytest.mark.parametrize(
     ("step", "takes_effect"),
-    [("keys.Keyring.wrap", False), ("custody.note", False), ("database.Database.scrub", True)],
+    [("keys.Keyring.wrap", False), ("rotation.note", False), ("database.Database.scrub", True)],
     ids=["key saved", "keys rewrapped", "committed"],
 )
 def test_a_kill_during_rotation_loses_no_voice(store, url, step, takes_effect):

@@ -44,7 +44,7 @@ def test_a_number_is_a_claim_only_while_it_is_one_speakers(store):
     add(store, "bob", numbers=["415 555 0100"])
     directory.refresh()
     assert directory.claim_for("+14155550100") is None
-    store.custody.erase("alice", actor="tester")
+    store.privacy.erase("alice", actor="tester")
     directory.refresh()
     assert directory.claim_for("+14155550100") == "bob"
 
@@ -54,8 +54,8 @@ def test_the_directory_reads_only_what_changed(store):
     add(store, "bob")
     directory = store.directory(MODELS)
     assert directory.refresh() == set()
-    store.custody.erase("alice", actor="tester")
-    store.custody.erase("bob", actor="tester")
+    store.privacy.erase("alice", actor="tester")
+    store.privacy.erase("bob", actor="tester")
     add(store, "bob", legal_basis="fraud")
     assert directory.refresh() == {"alice", "bob"}
     assert (directory.erased, directory.watchlist) == ({"alice"}, {"bob"})

@@ -87,7 +87,7 @@ def test_the_slower_of_two_enrollments_must_start_again(store):
 def test_an_opt_out_overtakes_an_enrollment_under_way(store):
     request = Enrollment("alice", [noise(1)], "tester", "signed form")
     version = store.voices.admit(request).version
-    store.custody.opt_out("alice", actor="tester")
+    store.privacy.opt_out("alice", actor="tester")
     with pytest.raises(ConflictError, match="opted out"):
         store.voices.save(request, version, 1.0, (MODELS, voiceprint("alice")))
 
@@ -126,7 +126,7 @@ def test_new_models_rebuild_the_claimed_then_the_watchlist_then_the_latest(store
 def test_a_voiceprint_of_speech_that_has_since_changed_is_dropped(store):
     add(store, "alice")
     version = store.voices.read("alice").version
-    store.custody.erase("alice", actor="tester")
+    store.privacy.erase("alice", actor="tester")
     add(store, "alice", noise(2))
     store.voices.cache("alice", version, "models-2", voiceprint("the erased voice"))
     assert store.voices.stale("models-2") == ["alice"]
@@ -162,8 +162,8 @@ def test_rotation_is_followed_by_a_running_process(store, url):
     add(store, "alice")
     old = store.keyring.path.read_text()
     with Store(store.home, url) as other:
-        other.custody.rotate_key(actor="tester")
-        assert len(other.custody.retire_keys(actor="tester")) == 1
+        other.rotation.rotate(actor="tester")
+        assert len(other.rotation.retire(actor="tester")) == 1
     add(store, "bob")
     assert store.directory(MODELS).summaries.keys() == {"alice", "bob"}
     assert old not in store.keyring.path.read_text()
@@ -176,9 +176,9 @@ def test_a_supplied_key_rotates_to_the_first_of_the_list(tmp_path):
     with Store(tmp_path, key=old) as store:
         add(store, "alice")
         with pytest.raises(ConflictError, match="NEW,OLD"):
-            store.custody.rotate_key(actor="tester")
+            store.rotation.rotate(actor="tester")
     with Store(tmp_path, key=f"{new}, {old}") as store:
-        store.custody.rotate_key(actor="tester")
+        store.rotation.rotate(actor="tester")
     with Store(tmp_path, key=new) as store:
         assert store.voices.voiceprint("alice", MODELS) == voiceprint("alice")
     assert not (tmp_path / "key").exists()

@@ -1,0 +1,1 @@
+"""Redis: the publisher, requests between nodes, and the embedded server."""

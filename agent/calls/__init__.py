@@ -1,0 +1,1 @@
+"""Calls: their events, controls, screening and history."""

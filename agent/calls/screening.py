@@ -1,0 +1,110 @@
+"""Live screening: greet an answered call, listen, and send it where the rules say."""
+
+import asyncio
+import contextlib
+import logging
+
+from ...telephony.call import Call, TelephonyError
+from ..events import Event, ScreeningProgress
+from ..rules import Rule, Screening
+from .live_call import LiveCall
+from .prompts import Prompts
+
+log = logging.getLogger(__name__)
+
+# After the prompt. A challenge can be passed, and still no rule fit.
+MAX_CHALLENGE_SECONDS = 20.0
+RETRY_SECONDS = 1.0
+_UNMET = ("failed", "unavailable")
+
+
+class Screener:
+    """Whatever goes wrong, the call takes the default. If that fails too, it rings and tries again."""
+
+    def __init__(self, rules: Screening, prompts: Prompts, live: LiveCall) -> None:
+        self._rules = rules
+        self._prompts = prompts
+        self._live = live
+        self._deciding = asyncio.create_task(self._decide())
+
+    def give_up(self) -> None:
+        self._deciding.cancel()
+
+    async def run(self) -> None:
+        call, default = self._live.call, self._rules.default
+        try:
+            await asyncio.wait([self._deciding])
+            if not self._deciding.cancelled() and (rule := self._deciding.result()):
+                await self._act(rule)
+        except Exception:
+            log.exception("Fault while screening a call; it takes the default")
+        finally:
+            self._deciding.cancel()
+        if not call.ended:
+            with contextlib.suppress(Exception):
+                self._announce("default", default.transfer, self._live.event["priority"] or default.priority)
+            await _insist(call, default.transfer, self._prompts)
+
+    async def _decide(self) -> Rule | None:
+        live = self._live
+        live.tag(screening=ScreeningProgress(state="listening", rule=None, action=None, target=None))
+        await live.call.play(self._prompts.greeting)
+        try:
+            async with asyncio.timeout(self._rules.listen_seconds):
+                rule = self._first(await live.until(self._first))
+            if rule and rule.challenge:
+                return await self._challenge(rule)
+        except TimeoutError:
+            return None
+        return rule
+
+    async def _challenge(self, rule: Rule) -> Rule | None:
+        live = self._live
+        if rule.when == "known":
+            await live.set_claim(live.event["match"])
+        if (prompt := await live.challenge(speak=True)) is not None:
+            await live.call.play(prompt)
+        async with asyncio.timeout(MAX_CHALLENGE_SECONDS):
+            return self._first(
+                await live.until(lambda event: self._first(event) or event["liveness"] in _UNMET)
+            )
+
+    def _first(self, event: Event) -> Rule | None:
+        return next((rule for rule in self._rules.rules if rule.applies(event)), None)
+
+    async def _act(self, rule: Rule) -> None:
+        default, call = self._rules.default, self._live.call
+        target = None if rule.hangup else rule.transfer or default.transfer
+        self._announce(rule.name or rule.when, target, rule.priority)
+        try:
+            await (_transfer(call, target) if target else _leave(call))
+        except TelephonyError as error:
+            log.warning("A screened call takes the default: %s", error)
+
+    def _announce(self, rule: str, target: str | None, priority: str | None) -> None:
+        action = "transfer" if target else "hangup"
+        progress = ScreeningProgress(state="decided", rule=rule, action=action, target=target)
+        self._live.tag(screening=progress, priority=priority)
+
+
+async def _transfer(call: Call, target: str) -> None:
+    """A source that cannot transfer gives the call back to its dialplan, which reads the target from us."""
+    if call.can_transfer:
+        await call.transfer(target)
+    await _leave(call)
+
+
+async def _leave(call: Call) -> None:
+    await call.hangup()
+    await call.wait_ended()
+
+
+async def _insist(call: Call, target: str, prompts: Prompts) -> None:
+    while not call.ended:
+        try:
+            await _transfer(call, target)
+        except Exception as error:
+            if not call.ended:
+                log.error("The default transfer failed, and will be tried again: %s", error)
+                ringing = call.play(prompts.ringing), asyncio.sleep(RETRY_SECONDS)
+                await asyncio.gather(*ringing, return_exceptions=True)

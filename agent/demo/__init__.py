@@ -1,0 +1,1 @@
+"""`callprint demo`: a whole service that calls itself."""

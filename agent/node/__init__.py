@@ -1,0 +1,1 @@
+"""One running node: start-up and shutdown, overload, upkeep and metrics."""

@@ -1,0 +1,1 @@
+"""Where the store meets the models: enrolling, importing, and keeping workers in step."""

@@ -1,0 +1,1 @@
+"""From evidence to the verdict. Plain values and pure functions, which load no model."""

@@ -1,0 +1,1 @@
+"""Error rates and calibration, from manifests of labelled calls."""

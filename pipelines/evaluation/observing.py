@@ -1,0 +1,95 @@
+"""Runs a manifest's calls through the live core, and keeps the evidence for evaluation or calibration."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...models.cohort import Cohort
+from ...models.errors import CallprintError
+from ...models.spectra import RATE, Floats, Samples
+from ..engine import Engine
+from ..frontend.audio import read_audio
+from ..speakers.accumulator import Evidence, Look
+from ..speakers.enrollment import EnrollmentError, derive
+from ..speakers.gallery import Gallery
+from ..speakers.voiceprint import Recording, Voiceprint
+from ..workers.batch import in_parallel
+from .manifest import Row
+
+
+@dataclass(frozen=True)
+class Observed:
+    systems: list[str]  # the columns of each look's scores
+    targets: list[str]
+    genders: list[str | None]
+    vectors: Floats
+    cohort: Cohort
+    calls: list[Row]
+    looks: list[list[Look]]  # for each call, one every half second and one at its end
+    seconds: list[float]
+    cuts: list[list[Look]]  # for each call, the last look had it ended after each of `seconds`
+
+
+def observe(
+    engine: Engine, rows: Sequence[Row], seconds: Sequence[float] = (), supervised: bool = True
+) -> Observed:
+    speakers, calls = _split(rows)
+
+    def enroll(speaker: str) -> Voiceprint:
+        recordings = [
+            Recording(read_audio(row.path, row.channel), row.text if supervised else None)
+            for row in speakers[speaker]
+        ]
+        try:
+            return derive(engine, recordings)
+        except EnrollmentError as error:
+            raise EnrollmentError(f"cannot enroll {speaker}: {error}") from None
+
+    engine.recognizer()  # loads Vosk once, before the workers fork
+    voiceprints = dict(zip(speakers, in_parallel(enroll, list(speakers), "Enrolling"), strict=True))
+    gallery = Gallery(
+        engine, {s: voiceprint.summary for s, voiceprint in voiceprints.items()}, lambda _: None
+    )
+    models = {speaker: engine.load(voiceprint.detail) for speaker, voiceprint in voiceprints.items()}
+
+    def run(samples: Samples) -> list[Look]:
+        evidence = Evidence(engine)
+        evidence.follow(models)
+        return [*evidence.feed(samples), evidence.finish()]
+
+    def call(row: Row) -> tuple[list[Look], list[Look]]:
+        samples = read_audio(row.path, row.channel)
+        looks, ends = run(samples), [round(cut * RATE) for cut in seconds]
+        return looks, [run(samples[:end])[-1] if end < len(samples) else looks[-1] for end in ends]
+
+    looks, cuts = zip(*in_parallel(call, calls, "Scoring calls"), strict=True)
+    genders = [next((row.gender for row in rows if row.gender), None) for rows in speakers.values()]
+    return Observed(
+        list(engine.systems),
+        gallery.ids,
+        genders,
+        np.array(gallery.vectors),
+        gallery.cohort,
+        calls,
+        list(looks),
+        list(seconds),
+        list(cuts),
+    )
+
+
+def _split(rows: Sequence[Row]) -> tuple[dict[str, list[Row]], list[Row]]:
+    speakers: dict[str, list[Row]] = {}
+    for row in rows:
+        if row.role is None:
+            raise CallprintError(f"line {row.line}: every row needs a role, enroll or test")
+        if row.role == "enroll":
+            if not row.speaker:
+                raise CallprintError(f"line {row.line}: an enroll row needs a speaker")
+            speakers.setdefault(row.speaker, []).append(row)
+        if not row.path.is_file():
+            raise CallprintError(f"line {row.line}: {row.path} is not a file")
+    calls = [row for row in rows if row.role == "test"]
+    if not speakers or not calls:
+        raise CallprintError(f"the manifest has no row whose role is {'test' if speakers else 'enroll'}")
+    return speakers, calls

@@ -1,0 +1,1 @@
+"""Voices: tracking one on a call, voiceprints, enrollment, and scoring against the gallery."""

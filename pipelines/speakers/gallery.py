@@ -1,0 +1,86 @@
+"""The enrolled speakers, as calls see them."""
+
+import copy
+import hashlib
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ...models.cohort import Cohort, voice_of
+from ...models.mixtures import Indices
+from ...models.spectra import Floats
+from ..engine import Engine
+
+_CACHED_MODELS = 256
+
+
+class Gallery:
+    """A snapshot: make another when the speakers change."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        summaries: Mapping[str, bytes],
+        load_detail: Callable[[str], bytes | None],
+        watchlist: Collection[str] = (),
+    ) -> None:
+        self.engine = engine
+        self.ids = list(summaries)
+        self.index = {speaker: index for index, speaker in enumerate(self.ids)}
+        self.vectors = np.frombuffer(b"".join(summaries.values()), np.float32).reshape(
+            len(self.ids), len(engine.space.background.emphasis) + 1
+        )
+        self.watched = np.zeros(len(self.ids), bool)
+        self.watched[[self.index[speaker] for speaker in watchlist if speaker in self.index]] = True
+        self.watched_count = int(self.watched.sum())
+        self._load_detail = load_detail
+        self._models: dict[str, Sequence[Any]] = {}
+
+    @cached_property
+    def cohort(self) -> Cohort:
+        """Drawn in an order that depends on the voices alone, not on their ids or when they were enrolled."""
+        order = sorted(self.vectors, key=lambda vector: hashlib.blake2b(vector[:8].tobytes()).digest())
+        return Cohort.of(self.engine.space.background, order)
+
+    def with_engine(self, engine: Engine) -> "Gallery":
+        """The same speakers, cohort and loaded models, for an engine that reads the same voiceprints."""
+        other = copy.copy(self)
+        other.engine, other.cohort = engine, self.cohort
+        return other
+
+    def summary(self, speaker: str | None) -> bytes | None:
+        return self.vectors[self.index[speaker]].tobytes() if speaker in self.index else None
+
+    def nearest(self, vector: Floats, count: int) -> list[str]:
+        return [self.ids[row] for row in self.nearest_rows(vector, count)]
+
+    def nearest_rows(
+        self, vector: Floats, count: int, among: Indices | None = None, favour: Floats | float = 0.0
+    ) -> Indices:
+        """The ordinary speakers closest to a voice, and as many from the watchlist, in order of row.
+
+        `favour` is added to the cosine of each of the rows that are searched.
+        """
+        searched = slice(None) if among is None else among
+        cosines, watched = self.vectors[searched] @ voice_of(vector[:-1], 0) + favour, self.watched[searched]
+        best = [
+            group[np.argpartition(-cosines[group], count)[:count]] if len(group) > count else group
+            for group in (np.flatnonzero(~watched), np.flatnonzero(watched))
+        ]
+        found = np.sort(np.concatenate(best))
+        return found if among is None else among[found]
+
+    def models(self, speaker: str) -> Sequence[Any] | None:
+        """The speaker's adapted models, or None while they cannot be had."""
+        models = self._models.pop(speaker, None)
+        if models is None:
+            detail = self._load_detail(speaker)
+            if detail is None:
+                return None
+            models = self.engine.load(detail)
+        self._models[speaker] = models
+        if len(self._models) > _CACHED_MODELS:
+            del self._models[next(iter(self._models))]
+        return models

@@ -1,0 +1,1 @@
+"""Other processes: the pool that scores live calls, and the pool for batch work."""

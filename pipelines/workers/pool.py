@@ -1,0 +1,250 @@
+"""Worker processes that run the sessions of live calls, so that the event loop only moves bytes.
+
+A session has one request in flight at a time, which bounds a worker's queue by its number of calls.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import pickle
+import socket
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, Self
+
+from ...models.errors import CallprintError
+from ..profiles import Profile
+from . import process as worker_process
+from .process import SessionLost, WorkerSetup, frame, merge
+
+log = logging.getLogger(__name__)
+
+HUNG_SECONDS = 60.0
+RESPAWN_SECONDS = 1.0
+
+
+class _Worker:
+    """One process, which answers requests in the order they were sent."""
+
+    def __init__(
+        self, process: asyncio.subprocess.Process, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        self.process = process
+        self.sessions: set[RemoteSession] = set()
+        self._writer = writer
+        self._waiting: deque[tuple[float, asyncio.Future[Any]]] = deque()
+        self._busy_seconds = self._busy_since = 0.0
+        self.reading = asyncio.create_task(self._read(reader))
+
+    @classmethod
+    async def spawn(cls) -> Self:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            process = await asyncio.create_subprocess_exec(
+                *(
+                    sys.executable,
+                    "-P",
+                    "-c",
+                    f"import {worker_process.__name__} as w; w.main()",
+                    str(theirs.fileno()),
+                ),
+                stdin=asyncio.subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        return cls(process, *await asyncio.open_connection(sock=ours))
+
+    @property
+    def lag(self) -> float:
+        return time.monotonic() - self._waiting[0][0] if self._waiting else 0.0
+
+    def take_busy_seconds(self) -> float:
+        """For how long a request has been waiting, since this was last asked."""
+        self._count_busy()
+        seconds, self._busy_seconds = self._busy_seconds, 0.0
+        return seconds
+
+    def tell(self, *request: object) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(frame((False, *request)))
+
+    async def ask(self, *request: object) -> Any:
+        if self._writer.is_closing():
+            raise SessionLost("the worker stopped")
+        reply = asyncio.get_running_loop().create_future()
+        self._count_busy()
+        self._waiting.append((time.monotonic(), reply))
+        self._writer.write(frame((True, *request)))
+        if isinstance(result := await reply, Exception):
+            raise result
+        return result
+
+    async def stop(self) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            self.process.kill()
+        await self.process.wait()
+        await self.reading
+
+    def _count_busy(self) -> None:
+        now = time.monotonic()
+        self._busy_seconds += now - self._busy_since if self._waiting else 0.0
+        self._busy_since = now
+
+    async def _read(self, reader: asyncio.StreamReader) -> None:
+        try:
+            while True:
+                size = int.from_bytes(await reader.readexactly(8))
+                result = pickle.loads(await reader.readexactly(size))
+                self._count_busy()
+                _, reply = self._waiting.popleft()
+                if not reply.done():
+                    reply.set_result(result)
+        except (asyncio.IncompleteReadError, OSError):
+            pass
+        finally:
+            self._writer.close()
+            for _, reply in self._waiting:
+                if not reply.done():
+                    reply.set_result(SessionLost("the worker stopped"))
+            for session in list(self.sessions):
+                session.lose()
+
+
+class RemoteSession:
+    """A `Session` in a worker. `on_lost` is called, once, if its evidence is lost."""
+
+    _keys = itertools.count()
+
+    def __init__(
+        self, worker: _Worker, profile: Profile, claim: str | None, on_lost: Callable[[], None]
+    ) -> None:
+        self._worker = worker
+        self._key = next(self._keys)
+        self._on_lost = on_lost
+        self._relaxed = False
+        worker.sessions.add(self)
+        worker.tell("open", self._key, profile, claim)
+
+    def relax(self, relaxed: bool) -> None:
+        if relaxed != self._relaxed:
+            self._relaxed = relaxed
+            self._worker.tell("relax", self._key, relaxed)
+
+    async def call(self, method: str, *arguments: object) -> Any:
+        """The result of that method of `Session`. Raises SessionLost."""
+        try:
+            return await self._worker.ask("call", self._key, method, arguments)
+        except SessionLost:
+            self.lose()
+            raise
+
+    def lose(self) -> None:
+        if self in self._worker.sessions:
+            self.close()
+            self._on_lost()
+
+    def close(self) -> None:
+        self._worker.sessions.discard(self)
+        self._worker.tell("close", self._key)
+
+
+class WorkerPool:
+    """Keeps `size` workers running, each with the same enrolled speakers."""
+
+    def __init__(self, size: int, setup: WorkerSetup) -> None:
+        self.fingerprint = ""
+        self.costs: dict[Profile, float] = {}
+        """For each profile that a call may have, the CPU that a second of speech took at the start."""
+        self.replaced = 0
+        self.size = size
+        self._setup = setup
+        self._summaries: dict[str, bytes] = {}
+        self._watchlist: Collection[str] = ()
+        self._workers: list[_Worker] = []
+        self._keepers: list[asyncio.Task[None]] = []
+
+    async def __aenter__(self) -> Self:
+        try:
+            # The first fills the caches of compiled models, which the others then only read.
+            await self._add_worker()
+            async with asyncio.TaskGroup() as group:
+                for _ in range(self.size - 1):
+                    group.create_task(self._add_worker())
+        except BaseException:
+            await self.__aexit__()
+            raise
+        self._keepers = [asyncio.create_task(self._keep(worker)) for worker in self._workers]
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for keeper in self._keepers:
+            keeper.cancel()
+        await asyncio.gather(*self._keepers, return_exceptions=True)
+        await asyncio.gather(*(worker.stop() for worker in self._workers))
+
+    @property
+    def pids(self) -> list[int]:
+        return [worker.process.pid for worker in self._alive()]
+
+    @property
+    def lag(self) -> float:
+        """For how many seconds the oldest request has waited."""
+        return max((worker.lag for worker in self._alive()), default=0.0)
+
+    def take_busy_seconds(self) -> float:
+        return sum(worker.take_busy_seconds() for worker in self._alive())
+
+    def open(self, profile: Profile, claim: str | None, on_lost: Callable[[], None]) -> RemoteSession:
+        if not (alive := self._alive()):
+            raise SessionLost("no worker is running")
+        return RemoteSession(min(alive, key=lambda w: (int(w.lag), len(w.sessions))), profile, claim, on_lost)
+
+    def set_speakers(self, changed: Mapping[str, bytes | None], watchlist: Collection[str]) -> None:
+        """None removes a speaker. Each session takes the change up at its next request."""
+        merge(self._summaries, changed)
+        self._watchlist = watchlist
+        for worker in self._workers:
+            worker.tell("set_speakers", changed, watchlist)
+
+    async def catch_up(self) -> None:
+        """Returns once every worker has done all that it was told."""
+        await asyncio.gather(*(worker.ask("close", -1) for worker in self._alive()), return_exceptions=True)
+        self.take_busy_seconds()
+
+    def _alive(self) -> list[_Worker]:
+        return [worker for worker in self._workers if not worker.reading.done()]
+
+    async def _add_worker(self) -> _Worker:
+        worker = await _Worker.spawn()
+        try:
+            fingerprint, costs = await worker.ask("start", self._setup)
+            if self.fingerprint not in ("", fingerprint):
+                raise CallprintError("the models changed under a running service; restart it")
+        except BaseException as error:
+            await worker.stop()
+            if isinstance(error, SessionLost):
+                raise CallprintError(f"a worker could not start: {error}") from None
+            raise
+        self.fingerprint, self.costs = fingerprint, self.costs or costs
+        worker.take_busy_seconds()  # starting is no part of the load
+        worker.tell("set_speakers", self._summaries, self._watchlist)
+        self._workers.append(worker)
+        return worker
+
+    async def _keep(self, worker: _Worker) -> None:
+        while True:
+            while not worker.reading.done() and worker.lag < HUNG_SECONDS:
+                await asyncio.wait([worker.reading], timeout=1)
+            log.error("Worker %d stopped or hung; its calls start again undecided", worker.process.pid)
+            await worker.stop()
+            self._workers.remove(worker)
+            self.replaced += 1
+            while worker.reading.done():
+                try:
+                    worker = await self._add_worker()
+                except (CallprintError, OSError) as error:
+                    log.error("%s", error)
+                    await asyncio.sleep(RESPAWN_SECONDS)

@@ -1,0 +1,1 @@
+"""Audio on the wire: RTP, SRTP, SDP and the codecs."""

@@ -1,0 +1,1 @@
+"""Audio that arrives without SIP: AudioSocket, WebSocket and WebRTC."""
