@@ -1,6 +1,6 @@
 """The tables of the two papers, rerun on Callprint's systems, and their DET curves.
 
-    python benchmarks/papers.py ../shared/speech/dev-long.csv MODELS --curves papers.html
+    python benchmarks/papers.py MANIFEST MODELS --curves papers.html
 
 Each speaker's first enrollment row is the 30 s condition, and all the rows together the 150 s one.
 """
@@ -21,14 +21,13 @@ import numpy as np
 from callprint.models.calibration import REFERENCE_RATE
 from callprint.models.perceptron import NIST_PRIOR, Perceptron
 from callprint.pipelines.engine import SYSTEMS, Engine
-from callprint.pipelines.evaluation import calibration as calibrating
-from callprint.pipelines.evaluation import metrics, report
+from callprint.pipelines.enrollment import recognize
+from callprint.pipelines.evaluation import calibration, metrics, report
 from callprint.pipelines.evaluation.manifest import Row, read_manifest
 from callprint.pipelines.evaluation.observing import observe
 from callprint.pipelines.evaluation.simulation import SimulatedSite
 from callprint.pipelines.frontend.audio import read_audio
 from callprint.pipelines.profiles import PAPER_SYSTEMS, PROFILE_SYSTEMS, Profile
-from callprint.pipelines.speakers.enrollment import hear
 from callprint.pipelines.speakers.voiceprint import Recording
 from callprint.pipelines.systems import Speech, System
 from callprint.pipelines.systems.frames import FrameSystem
@@ -145,12 +144,12 @@ def experiments(engine: Engine) -> dict[str, tuple[System, Enrollment]]:
     }
 
 
-def heard(engine: Engine, row: Row) -> Speech:
-    return hear(engine, Recording(read_audio(row.path, row.channel), row.text))
+def recognized(engine: Engine, row: Row) -> Speech:
+    return recognize(engine, Recording(read_audio(row.path, row.channel), row.text))
 
 
 def enrollment(engine: Engine, rows: Sequence[Row], speaker: str) -> list[Speech]:
-    return [heard(engine, row) for row in rows if (row.role, row.speaker) == ("enroll", speaker)]
+    return [recognized(engine, row) for row in rows if (row.role, row.speaker) == ("enroll", speaker)]
 
 
 def system_scores(engine: Engine, rows: Sequence[Row], key: Key) -> dict[str, np.ndarray]:
@@ -162,7 +161,7 @@ def system_scores(engine: Engine, rows: Sequence[Row], key: Key) -> dict[str, np
         return [system.load(system.enroll(part(speeches))) for system, part in chosen.values()]
 
     def call(row: Row) -> list[np.ndarray]:
-        speech = heard(engine, row)
+        speech = recognized(engine, row)
         return [
             mean_scores(s, own, speech, BLOCKS) for (s, _), own in zip(chosen.values(), models, strict=True)
         ]
@@ -183,7 +182,7 @@ def system_scores(engine: Engine, rows: Sequence[Row], key: Key) -> dict[str, np
 def system_costs(engine: Engine, rows: Sequence[Row], key: Key) -> dict[str, list[float]]:
     """CPU milliseconds a second of audio beyond the front end and the recognizer, for so many targets."""
     speeches = enrollment(engine, rows, next(iter(key.genders)))
-    calls = [heard(engine, row) for row in key.calls[:: max(1, len(key.calls) // TIMED_CALLS)]]
+    calls = [recognized(engine, row) for row in key.calls[:: max(1, len(key.calls) // TIMED_CALLS)]]
 
     def cost(system: System, targets: int) -> float:
         stored = system.enroll(speeches)
@@ -200,11 +199,11 @@ def system_costs(engine: Engine, rows: Sequence[Row], key: Key) -> dict[str, lis
 def profile_scores(engine: Engine, rows: Sequence[Row]) -> dict[str, np.ndarray]:
     """A live call's own scores, and its LLR by a calibration that saw neither the caller nor the target."""
     observed = observe(engine, rows)
-    cuts = [[looks[:blocks][-1] for blocks in BLOCKS] for looks in observed.looks]
+    cuts = [[steps[:blocks][-1] for blocks in BLOCKS] for steps in observed.steps]
     site = SimulatedSite(replace(observed, seconds=list(SECONDS), cuts=cuts), PROFILE_SYSTEMS)
     own = np.stack([call.scores for call in site.cuts], 1)
     return {
-        engine.profile: calibrating.cross_validated([site], REFERENCE_RATE, engine.profile)[0].llr,
+        engine.profile: calibration.cross_validated([site], REFERENCE_RATE, engine.profile)[0].llr,
         **{f"{engine.profile} {name}": own[..., at] for at, name in enumerate(PROFILE_SYSTEMS)},
     }
 

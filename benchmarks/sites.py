@@ -15,9 +15,9 @@ from callprint.agent.store.voices import Enrollment
 from callprint.models.cohort import voice_of
 from callprint.models.embedding import unit
 from callprint.models.spectra import RATE, Samples
+from callprint.pipelines.enrollment import derive
 from callprint.pipelines.evaluation.manifest import Row, read_manifest
 from callprint.pipelines.frontend.audio import read_audio
-from callprint.pipelines.speakers.enrollment import derive
 from callprint.pipelines.speakers.voiceprint import Recording
 from callprint.telephony.media.codecs import MU_LAW
 

@@ -16,7 +16,7 @@ MOST_VOICES = 128
 USUAL_AGREEMENT = 0.5  # the cosine between two chunks of one voice on an ordinary line
 _TEMPERATURE = 0.1  # of the soft maximum over the cohort
 _BACKGROUND_VOICES = 4  # how many of a site's voices the whole background is worth
-_LEVEL, _STEADINESS, _KINSHIP = 0.7, 0.3, 0.2
+_LEVEL, _STEADINESS, _COHESION = 0.7, 0.3, 0.2
 
 
 def voice_of(embedding: Floats, steadiness: float) -> Floats:
@@ -54,7 +54,7 @@ class Targets:
 
     emphasized: Floats
     others: Floats  # [target, site voice]: 1 where that voice is not the target's own
-    peers: Floats  # how many those are
+    cohort_sizes: Floats  # how many those are
     offsets: Floats
 
 
@@ -66,7 +66,7 @@ class Cohort:
 
     @classmethod
     def of(cls, background: Background, enrolled: Iterable[Floats]) -> "Cohort":
-        """The first distinct voices. Where all are alike, it takes more likeness to be the same one."""
+        """The first distinct voices. Where all are alike, it takes more similarity to be the same one."""
         sample = [voice for voice, _ in zip(enrolled, range(2 * MOST_VOICES), strict=False)]
         voices = np.array(sample, np.float32).reshape(len(sample), len(background.emphasis) + 1)
         alike, count = cosines(voices, voices), len(voices)
@@ -85,26 +85,26 @@ class Cohort:
 
     def prepare(self, voices: Floats, others: Floats | None = None) -> Targets:
         others = self.others(voices) if others is None else others
-        peers, among = others.sum(1), self.site[:, :-1] @ self._site_columns
+        sizes, among = others.sum(1), self.site[:, :-1] @ self._site_columns
         np.fill_diagonal(among, 0)
-        kinship = ((others @ among) * others).sum(1) / (peers * (peers - 1) + 4)
-        offsets = self._offsets(voices, others, peers) + _KINSHIP * kinship
-        return Targets(voices[:, :-1] * self.background.emphasis, others, peers, offsets)
+        cohesion = ((others @ among) * others).sum(1) / (sizes * (sizes - 1) + 4)
+        offsets = self._offsets(voices, others, sizes) + _COHESION * cohesion
+        return Targets(voices[:, :-1] * self.background.emphasis, others, sizes, offsets)
 
     def scores(self, call: Floats, targets: Targets) -> Floats:
-        offsets = self._offsets(call[None], targets.others, targets.peers)
+        offsets = self._offsets(call[None], targets.others, targets.cohort_sizes)
         return targets.emphasized @ call[:-1] - offsets - targets.offsets
 
     @cached_property
     def _site_columns(self) -> Floats:
         return (self.site[:, :-1] * self.background.emphasis).T
 
-    def _offsets(self, voices: Floats, others: Floats, peers: Floats) -> Floats:
+    def _offsets(self, voices: Floats, others: Floats, sizes: Floats) -> Floats:
         """Each side's half of the score that the nearest strangers get."""
         background, site = (
             np.exp(voices[:, :-1] @ columns / _TEMPERATURE)
             for columns in (self.background.columns, self._site_columns)
         )
         total = _BACKGROUND_VOICES * background.mean(1) + (site * others).sum(1)
-        level = _TEMPERATURE * np.log(total / (_BACKGROUND_VOICES + peers))
+        level = _TEMPERATURE * np.log(total / (_BACKGROUND_VOICES + sizes))
         return _LEVEL * level / 2 + _STEADINESS * voices[:, -1]

@@ -12,7 +12,7 @@ class Pretrained:
     url: str
     sha256: str
     title: str
-    profile: str  # the least profile that needs it
+    profile: str  # the least profile that cannot do without it
 
     def path(self, models_dir: Path) -> Path:
         return models_dir / self.name

@@ -21,7 +21,7 @@ from ..models.pretrained import CAMPPLUS, VOSK
 from ..models.shipped import SHIPPED, Arrays, load_arrays
 from .frontend.blocks import load_gate
 from .frontend.recognizers import PhoneRecognizer, Recognizer
-from .profiles import EMBEDDING, PROFILE_SYSTEMS, Profile, needs_words
+from .profiles import EMBEDDING, PROFILE_SYSTEMS, Profile, default_profile, needs_words
 from .systems import System
 from .systems.embedding import VoiceSpace, campplus_embedder, own_embedder
 from .systems.frames import FrameSystem
@@ -57,12 +57,13 @@ class Engine:
 
     def __init__(
         self,
-        profile: Profile,
+        profile: Profile | None,
         models: Path,
         home: Path,
         scoring: Sequence[str] | None = None,
         weights: Path | None = None,
     ) -> None:
+        profile = profile or default_profile(models, home, scoring or ())
         for model in {"builtin": (), "fast": (CAMPPLUS,), "full": (CAMPPLUS, VOSK)}[profile]:
             if not model.installed(models):
                 raise CallprintError(
@@ -72,9 +73,10 @@ class Engine:
         self.profile: Profile = profile
         self.weights = weights or (home / "weights" if (home / "weights").is_dir() else SHIPPED)
         self._models = models
-        self.has_words = profile == "full"  # whether Vosk is at hand for a challenge
         self._home = home
         self._site = self._site_calibrations()
+        if (others := {entry.profile for entry in read_calibrations(home)}) and profile not in others:
+            log.warning("This site has calibrated %s, but not %s; calibrate again.", min(others), profile)
         self.scoring = tuple(scoring or (self._site[-1].systems if self._site else PROFILE_SYSTEMS))
         if unknown := set(self.scoring) - {EMBEDDING, *SYSTEMS}:
             raise CallprintError(
@@ -144,6 +146,7 @@ class Engine:
 
     @cached_property
     def vosk(self) -> Any:
+        """Loaded on first use: by `full` at once, and by the other profiles at a challenge."""
         from .frontend.words import load_vosk
 
         return load_vosk(VOSK.path(self._models))

@@ -1,8 +1,10 @@
-"""The profiles, and which of them a folder of models allows."""
+"""The profiles, and which of them a site gets."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
+from ..models.calibration import read_calibrations
 from ..models.pretrained import CAMPPLUS, VOSK
 
 Profile = Literal["builtin", "fast", "full"]
@@ -15,7 +17,17 @@ def needs_words(system: str) -> bool:
     return system.startswith(("lexical", "fusion"))
 
 
-def best_profile(models: Path) -> Profile:
+def installed_profiles(models: Path) -> list[Profile]:
+    """Each needs all that the one before it needs."""
     if not CAMPPLUS.installed(models):
-        return "builtin"
-    return "full" if VOSK.installed(models) else "fast"
+        return ["builtin"]
+    return ["builtin", "fast", "full"] if VOSK.installed(models) else ["builtin", "fast"]
+
+
+def default_profile(models: Path, home: Path, systems: Iterable[str] = ()) -> Profile:
+    """`fast` where it is installed. But a site keeps the profile that it last calibrated."""
+    if any(map(needs_words, systems)):
+        return "full"
+    installed = installed_profiles(models)
+    calibrated = [name for entry in read_calibrations(home) for name in installed if name == entry.profile]
+    return cast(Profile, calibrated[-1] if calibrated else "fast" if "fast" in installed else "builtin")

@@ -1,6 +1,7 @@
 """The call that every source yields."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -76,14 +77,19 @@ class Call:
         self.source = source
         self.external_id = external_id
         self.end_reason: str | None = None
-        self.dropped_samples = 0
+        self.sender = 0
+        """How many times the sender has changed, whether or not the reader has come so far."""
+        self.changed = asyncio.Event()
+        """Set at once when the sender or the details change. Whoever acts on it clears it."""
+        self.read_arrived_at = 0.0
+        """When the item that was last read arrived, by `time.monotonic`."""
         self._details = details
-        self._items: deque[Item] = deque()
+        self._items: deque[tuple[float, Item]] = deque()
         self._pending: list[Samples] = []
         self._received = 0
         self._backlog = 0
         self._muted_until = 0
-        self._playing = False
+        self._playing = self._paused = False
         self._play_lock = asyncio.Lock()
         self._readable = asyncio.Event()
         self._ended = asyncio.Event()
@@ -113,6 +119,15 @@ class Call:
     def ended(self) -> bool:
         return self.end_reason is not None
 
+    @property
+    def unread_samples(self) -> int:
+        return self._backlog + sum(map(len, self._pending))
+
+    @property
+    def waiting_seconds(self) -> float:
+        """For how long the oldest unread item has waited."""
+        return time.monotonic() - self._items[0][0] if self._items else 0.0
+
     def __aiter__(self) -> Self:
         return self
 
@@ -122,13 +137,18 @@ class Call:
                 raise StopAsyncIteration
             self._readable.clear()
             await self._readable.wait()
-        item = self._items.popleft()
+        self.read_arrived_at, item = self._items.popleft()
         if isinstance(item, np.ndarray):
             self._backlog -= len(item)
         return item
 
     async def wait_ended(self) -> None:
         await self._ended.wait()
+
+    def pause(self, paused: bool) -> None:
+        """What arrives while the call is paused is read as zeros."""
+        self._catch_up()
+        self._paused = paused
 
     async def hangup(self) -> None:
         """End the call. Where Callprint only listens in, this stops the listening and the people talk on."""
@@ -166,7 +186,7 @@ class Call:
     def put_audio(self, samples: Samples) -> None:
         start = self._received
         self._received += len(samples)
-        if self._playing or start < self._muted_until:
+        if self._playing or self._paused or start < self._muted_until:
             samples = np.zeros_like(samples)
         if len(samples):
             self._pending.append(samples)
@@ -177,12 +197,10 @@ class Call:
         self._flush()
         if self.ended:
             return
-        if len(self._items) >= MAX_BACKLOG_ITEMS:
-            # Losing a change of sender would credit one person with another's voice.
+        self._queue(item)
+        if len(self._items) > MAX_BACKLOG_ITEMS:
+            # Dropping a change of sender would credit one person with another's voice.
             self.end("overrun")
-            return
-        self._items.append(item)
-        self._readable.set()
 
     def update(self, **changes: Any) -> None:
         details = replace(self._details, **changes)
@@ -203,10 +221,15 @@ class Call:
             return
         samples = np.concatenate(pending)
         if self._backlog >= MAX_BACKLOG_SAMPLES:
-            self.dropped_samples += len(samples)
-            if not isinstance(self._items[-1], SenderChanged):
-                self._items.append(SenderChanged())
+            if not isinstance(self._items[-1][1], SenderChanged):
+                self._queue(SenderChanged())
             return
         self._backlog += len(samples)
-        self._items.append(samples)
+        self._queue(samples)
+
+    def _queue(self, item: Item) -> None:
+        self._items.append((time.monotonic(), item))
         self._readable.set()
+        if isinstance(item, SenderChanged | DetailsChanged):
+            self.sender += isinstance(item, SenderChanged)
+            self.changed.set()

@@ -1,16 +1,14 @@
 """The HTTP API."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fastapi import FastAPI
 
 from .. import dashboard
 from . import admin, calls, health, history, problems, speakers, stream, whip
 from .access import Authenticator
+from .common import Node
 from .gate import Gate, is_protected
-
-if TYPE_CHECKING:
-    from ..node.service import Service
 
 
 class _Api(FastAPI):
@@ -30,7 +28,7 @@ class _Api(FastAPI):
         return document
 
 
-def create_app(service: "Service") -> FastAPI:
+def create_app(service: Node) -> FastAPI:
     app = _Api(
         title="Callprint",
         version=health.VERSION,

@@ -8,9 +8,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, BackgroundTasks, Depends, File, Form, Query, Response, UploadFile
 from pydantic import Field
 
-from ...pipelines.speakers.voiceprint import Recording
+from ..bus import requests
 from ..bus.cluster import NoSuchCall
+from ..calls.stream import Stream
 from ..events import Event
+from ..speakers.roster import Roster
 from ..store.calls import TIMELINE_FIELDS
 from ..store.errors import NotFoundError, UnavailableError
 from ..store.paging import Page
@@ -53,7 +55,7 @@ async def list_calls(
     limit: Limit = 1000,
     offset: Offset = 0,
 ) -> Page[Event]:
-    calls = sorted(await service.calls(q or None), key=lambda event: event["call_id"])
+    calls = sorted(await service.calls.find(q or None), key=lambda event: event["call_id"])
     return Page(calls[offset : offset + limit], len(calls))
 
 
@@ -61,7 +63,7 @@ async def list_calls(
 async def get_call(id: str, service: Live, _: Viewer) -> dict[str, Any]:
     """The latest state of a live or ended call, with its timeline."""
     try:
-        live = await service.call(id)
+        live = await service.calls.view(id)
     except NoSuchCall:
         return await asyncio.to_thread(service.store.calls.get, id)
     if live["event"]["type"] == "call.ended":
@@ -79,9 +81,10 @@ class Controls:
         self.actor = who.actor
         self._afterwards = afterwards
 
-    async def do(self, action: str, **arguments: Any) -> Event:
-        event = await self.service.control(self.call, action, **arguments)
-        self.audit(f"call_{action}", arguments.get("speaker", event["claim"]), event["call_id"])
+    async def do(self, action: requests.Action) -> Event:
+        event = await self.service.calls.control(self.call, action)
+        speaker = action.speaker if isinstance(action, requests.Enroll) else event["claim"]
+        self.audit(f"call_{requests.name_of(action)}", speaker, event["call_id"])
         return event
 
     def audit(self, action: str, speaker: str | None, call: str | None) -> None:
@@ -101,7 +104,7 @@ OnCall = Annotated[Controls, Depends()]
 
 @router.put(f"{CALL}/claim", responses={202: {"description": "No such call yet: the claim waits for it."}})
 async def set_claim(claim: Claim, on: OnCall, response: Response) -> Event | None:
-    event = await on.service.claim(on.call, None if claim.speaker is None else clean_id(claim.speaker))
+    event = await on.service.calls.claim(on.call, None if claim.speaker is None else clean_id(claim.speaker))
     on.audit("call_claim", claim.speaker, event["call_id"] if event else None)
     response.status_code = 200 if event else 202
     return event
@@ -110,34 +113,34 @@ async def set_claim(claim: Claim, on: OnCall, response: Response) -> Event | Non
 @router.post(f"{CALL}/pause")
 async def pause(on: OnCall) -> Event:
     """Stops listening, as for card entry."""
-    return await on.do("pause")
+    return await on.do(requests.Pause())
 
 
 @router.post(f"{CALL}/resume")
 async def resume(on: OnCall) -> Event:
-    return await on.do("resume")
+    return await on.do(requests.Resume())
 
 
 @router.post(f"{CALL}/hangup")
 async def hang_up(on: OnCall) -> Event:
-    return await on.do("hangup")
+    return await on.do(requests.HangUp())
 
 
 @router.post(f"{CALL}/transfer")
 async def transfer(body: Transfer, on: OnCall) -> Event:
-    return await on.do("transfer", target=body.target)
+    return await on.do(requests.Transfer(body.target))
 
 
 @router.post(f"{CALL}/challenge")
 async def challenge(on: OnCall, body: Challenge | None = None) -> Event:
     """Demands random digits in the claimed voice. They come back in `challenge`."""
-    return await on.do("challenge", speak=bool(body and body.speak))
+    return await on.do(requests.Challenge(bool(body and body.speak)))
 
 
 @router.post(f"{CALL}/enrollment")
 async def enroll_caller(body: CallEnrollment, on: OnCall) -> Event:
     """Vouches for the caller and records their consent. Events then show the progress in `enrollment`."""
-    return await on.do("enroll", speaker=clean_id(body.speaker), consent=body.consent, actor=on.actor)
+    return await on.do(requests.Enroll(clean_id(body.speaker), body.consent, on.actor))
 
 
 @router.post("/verify", response_model=None, responses={200: {"model": Call}})
@@ -150,10 +153,12 @@ async def verify(
 ) -> dict[str, Any]:
     """Treats the file as one call, and gives its last event with its timeline."""
     claim = clean_id(claim) if claim else None
-    [recording] = await service.run(_decode, await Upload.of(audio), channel)
-    events = await service.verify(recording.samples, claim, recording.name, who.actor)
+    events = await service.jobs.run(_verify, await Upload.of(audio), channel, claim, who.actor)
     return {**events[-1], "timeline": [{name: event[name] for name in TIMELINE_FIELDS} for event in events]}
 
 
-def _decode(_: object, upload: Upload, channel: int | None) -> list[Recording]:
-    return decode([upload], channel)
+def _verify(
+    roster: Roster, upload: Upload, channel: int | None, claim: str | None, actor: str
+) -> list[Event]:
+    [recording] = decode([upload], channel)
+    return list(Stream(roster, claim, "file", recording.name, actor).events([recording.samples]))

@@ -4,22 +4,44 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any, Protocol
 
 from fastapi import Depends, Query, Request, UploadFile
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from ...models.errors import CallprintError
 from ...pipelines.frontend.audio import RATE, read_audio
+from ...pipelines.profiles import Profile
 from ...pipelines.speakers.voiceprint import Recording
+from ...telephony.streams.whip import WhipEndpoint
+from ..calls.cluster_calls import ClusterCalls
+from ..settings import Settings
+from ..speakers.jobs import Jobs
+from ..speakers.sync import SpeakerSync
 from ..store import Store
 from .gate import MAX_UPLOAD_SECONDS
 
-if TYPE_CHECKING:
-    from ..node.service import Service
+
+class Node(Protocol):
+    """What the API needs of the node that serves it."""
+
+    settings: Settings
+    profile: Profile
+    store: Store
+    calls: ClusterCalls
+    speakers: SpeakerSync
+    jobs: Jobs
+    whip: WhipEndpoint
+
+    @property
+    def ready(self) -> bool: ...
+
+    def metrics(self) -> bytes: ...
+
+    async def nodes(self) -> list[dict[str, Any]]: ...
 
 
-async def _service(request: Request) -> "Service":
+async def _node(request: Request) -> Node:
     return request.app.state.service
 
 
@@ -27,10 +49,7 @@ async def _store(request: Request) -> Store:
     return request.app.state.service.store
 
 
-if TYPE_CHECKING:
-    Live = Service
-else:
-    Live = Annotated[Any, Depends(_service)]
+Live = Annotated[Node, Depends(_node)]
 Records = Annotated[Store, Depends(_store)]
 
 Limit = Annotated[int, Query(ge=1, le=1000)]

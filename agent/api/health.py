@@ -8,7 +8,7 @@ from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from ...pipelines.speakers.enrollment import MIN_SPEECH_SECONDS
+from ...pipelines.speakers.voiceprint import MIN_SPEECH_SECONDS
 from ..store.paging import Page
 from .access import Viewer
 from .common import Live

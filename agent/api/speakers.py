@@ -4,22 +4,20 @@ import asyncio
 import io
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, File, Form, Query, Response, UploadFile
 from pydantic import Field
 
 from ...models.errors import CallprintError
 from ..speakers.enrolling import Enrolled, enroll_speaker
+from ..speakers.roster import Roster
 from ..store.export import export_speaker
 from ..store.paging import Page
 from ..store.speakers import MAX_NUMBERS, Speaker, Status
 from ..store.voices import WATCHLIST_DAYS, Enrollment, RecordingInfo
 from .access import Admin, Operator, Viewer
 from .common import Body, Limit, Live, Offset, Records, Upload, decode
-
-if TYPE_CHECKING:
-    from ..verifier import Verifier
 
 router = APIRouter(prefix="/v1/speakers", tags=["speakers"])
 T = TypeVar("T")
@@ -95,13 +93,13 @@ async def enroll(
     numbers = [each for each in number or () if each]
     request = Enrollment(id, (), who.actor, consent, legal_basis, name=name, numbers=numbers, replace=replace)
     uploads = [await Upload.of(file) for file in audio]
-    result = await service.run(_enroll, request, uploads, channel, transcript, collect)
-    await service.refresh()
+    result = await service.jobs.run(_enroll, request, uploads, channel, transcript, collect)
+    await service.speakers.refresh()
     return result
 
 
 def _enroll(
-    verifier: "Verifier",
+    roster: Roster,
     request: Enrollment,
     uploads: list[Upload],
     channel: int | None,
@@ -110,7 +108,7 @@ def _enroll(
 ) -> Enrolled:
     recordings = [replace(recording, transcript=words) for recording in decode(uploads, channel)]
     request = replace(request, recordings=recordings)
-    return enroll_speaker(verifier.store, verifier.engine, request, verifier.roster, collect=collect)
+    return enroll_speaker(roster, request, collect=collect)
 
 
 @router.delete("/{id}/recordings/{recording}", status_code=204)
@@ -166,5 +164,5 @@ def export(id: str, store: Records, who: Admin) -> Response:
 async def _change(service: Live, change: Callable[..., T], *args: Any, **kwargs: Any) -> T:
     """Answers only once this node's calls have seen the change."""
     result = await asyncio.to_thread(change, *args, **kwargs)
-    await service.refresh()
+    await service.speakers.refresh()
     return result

@@ -59,11 +59,11 @@ async def stream_events(
     """Starts with the present state of each live call. Ends if the reader falls behind: connect again."""
 
     async def messages() -> AsyncIterator[str]:
-        with service.subscribe() as events:
+        with service.calls.subscribe() as events:
             yield "retry: 1000\n\n"
             following: set[str] = set()
             seen = {}
-            for event in await service.calls():
+            for event in await service.calls.find():
                 seen[event["call_id"]] = event["seq"]
                 if which.passes(event, following):
                     yield f"data: {encode(event)}\n\n"

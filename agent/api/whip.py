@@ -6,6 +6,7 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from ...telephony.call import TelephonyError
 from ...telephony.streams.whip import BadOffer
+from ..bus.requests import HangUp
 from ..store.speakers import clean_id
 from .access import Operator
 from .common import Live
@@ -46,6 +47,6 @@ async def offer(
 async def end_session(id: str, service: Live, _: Operator) -> None:
     """Ends the call, on whichever node it is."""
     if not service.whip.delete(id):
-        if [call["source"] for call in await service.calls(id)] != ["webrtc"]:
+        if [call["source"] for call in await service.calls.find(id)] != ["webrtc"]:
             raise HTTPException(404, "there is no such WebRTC call")
-        await service.control(id, "hangup")
+        await service.calls.control(id, HangUp())

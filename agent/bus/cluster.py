@@ -15,6 +15,7 @@ from ...models.errors import CallprintError
 from ..events import Event
 from ..store.errors import ConflictError, NotFoundError, UnavailableError
 from .publisher import CHANNEL, RETRY_SECONDS
+from .requests import Request, from_message, to_message
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ _KINDS = {
     for kind in (NoSuchCall, CallError, NotFoundError, ConflictError, UnavailableError, CallprintError)
 }
 
-Handler = Callable[[str, dict[str, Any]], Awaitable[Any]]
+Handler = Callable[[Request], Awaitable[Any]]
 
 
 class Subscription:
@@ -82,12 +83,12 @@ class Cluster:
         self._subscriptions: set[Subscription] = set()
         self._relay: asyncio.Task[None] | None = None
 
-    async def ask(self, node: str, request: str, seconds: float = REPLY_SECONDS, **arguments: Any) -> Any:
+    async def ask(self, node: str, request: Request, seconds: float = REPLY_SECONDS) -> Any:
         if node == self._node:
-            return await self._handler(request, arguments)
+            return await self._handler(request)
         key = uuid.uuid4().hex
         self._replies[key] = asyncio.get_running_loop().create_future()
-        message = {"key": key, "from": self._node, "request": request, "arguments": arguments}
+        message = {"key": key, "from": self._node, **to_message(request)}
         try:
             async with asyncio.timeout(seconds):
                 await self._redis.publish(INBOX + node, json.dumps(message))
@@ -100,14 +101,14 @@ class Cluster:
             raise _KINDS.get(reply["kind"], CallError)(reply["error"])
         return reply["result"]
 
-    async def ask_all(self, request: str, **arguments: Any) -> list[Any]:
+    async def ask_all(self, request: Request) -> list[Any]:
         """The results of the nodes that answer, this one first."""
         nodes = {self._node: None}
         with contextlib.suppress(RedisError, OSError):
             async with asyncio.timeout(REPLY_SECONDS):
                 for inbox in await self._redis.pubsub_channels(INBOX + "*"):
                     nodes[inbox.decode().removeprefix(INBOX)] = None
-        asked = (self.ask(node, request, **arguments) for node in nodes)
+        asked = (self.ask(node, request) for node in nodes)
         results = await asyncio.gather(*asked, return_exceptions=True)
         for result in results:
             if isinstance(result, BaseException) and not isinstance(result, CallError):
@@ -156,7 +157,7 @@ class Cluster:
 
     async def _answer(self, message: dict[str, Any]) -> None:
         try:
-            reply = {"result": await self._handler(message["request"], message["arguments"])}
+            reply = {"result": await self._handler(from_message(message))}
         except CallprintError as error:
             kind = next(name for name, kind in _KINDS.items() if isinstance(error, kind))
             reply = {"error": str(error), "kind": kind}

@@ -8,13 +8,14 @@ import json
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
 from ..events import Event, encode, speakers_in
+from ..store.privacy import Erasure
 
 log = logging.getLogger(__name__)
 
@@ -35,12 +36,13 @@ BATCH = 500
 # A batch whose reply was lost is sent again, so an event no newer than the stored state is skipped.
 _PUBLISH = f"""
 for i = 2, #KEYS do
-  local seq, seconds, event, decision = unpack(ARGV, 4 * i - 7, 4 * i - 4)
+  local seq, seconds, event, decision, subjects = unpack(ARGV, 5 * i - 9, 5 * i - 5)
   local stored = string.match(redis.call('GETRANGE', KEYS[i], 0, 127), '"seq":(%d+)')
   if not stored or tonumber(stored) < tonumber(seq) then
     redis.call('SET', KEYS[i], event, 'EX', seconds)
     if decision ~= '' then
-      redis.call('XADD', KEYS[1], 'MAXLEN', '~', {STREAM_LENGTH}, '*', 'event', decision)
+      redis.call('XADD', KEYS[1], 'MAXLEN', '~', {STREAM_LENGTH}, '*',
+        'event', decision, 'subjects', subjects)
     end
     redis.call('PUBLISH', '{CHANNEL}', event)
   end
@@ -52,7 +54,7 @@ for _, key in ipairs(KEYS) do missing = missing + 1 - redis.call('EXPIRE', key, 
 return missing
 """
 
-_Entry = tuple[int, Event, bool]
+_Entry = tuple[int, Event, list[str] | None]  # with its subjects, if it goes in the stream too
 
 
 class Publisher:
@@ -70,13 +72,13 @@ class Publisher:
         self._kept: deque[_Entry] = deque(maxlen=MAX_KEPT)
         self._passing: deque[_Entry] = deque(maxlen=MAX_PASSING)
         self._order = itertools.count()
-        self._erased: set[str] = set()
-        self._erased_calls: set[str] = set()
+        self._erasures: list[Erasure] = []
         self._behind = False
         self._work = asyncio.Event()
         self._idle = asyncio.Event()
 
-    def publish(self, event: Event) -> None:
+    def publish(self, event: Event, subjects: Collection[str] = ()) -> None:
+        """`subjects` are the speakers whose call it is, by which an erasure finds it later."""
         decision = (event["claim"], event["decision"])
         changed = self._decisions.get(event["call_id"], decision) != decision
         self._decisions[event["call_id"]] = decision
@@ -87,18 +89,14 @@ class Publisher:
         if len(queue) == queue.maxlen:
             self._behind = True
             self.lost += queue is self._kept
-        queue.append((next(self._order), event, changed))
+        queue.append((next(self._order), event, sorted(subjects) if changed else None))
         self._wake()
 
-    def forget(self, speakers: Collection[str]) -> None:
-        """Remove what Redis holds about them, after what is already on its way."""
-        self._erased.update(speakers)
-        self._wake()
-
-    def forget_call(self, call_id: str) -> None:
-        """The same for an ended call, whose last events may no longer name its speaker."""
-        self._erased_calls.add(call_id)
-        self._wake()
+    def forget(self, erasure: Erasure) -> None:
+        """Removes the calls that it covers from Redis, after what is already on its way."""
+        if erasure:
+            self._erasures.append(erasure)
+            self._wake()
 
     async def flush(self, seconds: float) -> None:
         try:
@@ -115,7 +113,7 @@ class Publisher:
                 if time.monotonic() >= renew_at:
                     await self._renew()
                     renew_at = time.monotonic() + RENEW_SECONDS
-                if (self._erased or self._erased_calls) and not self._kept:
+                if self._erasures and not self._kept:
                     await self._scrub()
             except (RedisError, OSError) as error:
                 if self.connected:
@@ -129,7 +127,7 @@ class Publisher:
                 log.info("Redis is back")
             if len(self._kept) + len(self._passing) >= BATCH:
                 continue
-            if self._kept or self._passing or self._erased or self._erased_calls:
+            if self._kept or self._passing or self._erasures:
                 await asyncio.sleep(GATHER_SECONDS)
                 continue
             if self._behind:
@@ -151,10 +149,11 @@ class Publisher:
         if not batch:
             return
         keys, values = [STREAM], []
-        for _, event, changed in batch:
+        for _, event, subjects in batch:
             keys.append(STATE_KEY + event["call_id"])
             seconds = ENDED_SECONDS if event["type"] == "call.ended" else LIVE_SECONDS
-            values += (event["seq"], seconds, encode(event), encode(_for_stream(event)) if changed else "")
+            values += (event["seq"], seconds, encode(event))
+            values += ("", "") if subjects is None else (encode(_for_stream(event)), json.dumps(subjects))
         await self._redis.eval(_PUBLISH, len(keys), *keys, *values)
         for queue in (self._kept, self._passing):
             while queue and queue[0][0] <= batch[-1][0]:
@@ -166,15 +165,20 @@ class Publisher:
         self._behind |= await self._redis.eval(_RENEW, len(keys), *keys) > 0
 
     async def _scrub(self) -> None:
-        erased, erased_calls = set(self._erased), set(self._erased_calls)
+        erasures = list(self._erasures)
+
+        def is_covered(event: Event, subjects: Iterable[str] = ()) -> bool:
+            named = speakers_in(event).union(subjects)
+            return any(erasure.covers(event, named) for erasure in erasures)
+
         entries: list[tuple[bytes, str]] = []
-        calls = set(erased_calls)
+        calls: set[str] = set()
         start = b"-"
         while page := await self._redis.xrange(STREAM, start, count=BATCH):
             for entry_id, fields in page:
                 event = json.loads(fields[b"event"])
                 entries.append((entry_id, event["call_id"]))
-                if erased & speakers_in(event):
+                if is_covered(event, json.loads(fields.get(b"subjects", "[]"))):
                     calls.add(event["call_id"])
             start = b"(" + page[-1][0]
         if doomed := [entry_id for entry_id, call_id in entries if call_id in calls]:
@@ -182,14 +186,9 @@ class Publisher:
         keys = [key async for key in self._redis.scan_iter(STATE_KEY + "*", count=BATCH)]
         for key, stored in zip(keys, await self._redis.mget(keys) if keys else [], strict=True):
             event = json.loads(stored) if stored else None
-            if (
-                event
-                and event["type"] == "call.ended"
-                and (event["call_id"] in calls or erased & speakers_in(event))
-            ):
+            if event and event["type"] == "call.ended" and (event["call_id"] in calls or is_covered(event)):
                 await self._redis.delete(key)
-        self._erased -= erased
-        self._erased_calls -= erased_calls
+        del self._erasures[: len(erasures)]
 
 
 def _for_stream(event: Event) -> Event:

@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from dataclasses import replace
 from typing import NamedTuple, cast
 
@@ -12,10 +13,10 @@ from ...models.errors import CallprintError
 from ...pipelines.speakers.voiceprint import Recording
 from ...telephony.call import RATE, Samples
 from ..events import EnrollmentProgress
-from ..speakers.enrolling import Enrolled, enroll_speaker
+from ..speakers.enrolling import prepare
 from ..speakers.jobs import Jobs
+from ..store import Store
 from ..store.voices import Enrollment
-from ..verifier import Verifier
 
 WINDOW_SECONDS = 60
 GOAL_SECONDS = 20.0
@@ -32,31 +33,34 @@ class _Block(NamedTuple):
 class CallEnrollment:
     """Holds the present speaker's last minute, in memory only, and stores it once there is consent."""
 
-    def __init__(self, jobs: Jobs, changed: Callable[[], None]) -> None:
-        self.progress: EnrollmentProgress | None = None
-        self._jobs = jobs
-        self._changed = changed
+    def __init__(self, jobs: Jobs, store: Store, report: Callable[[EnrollmentProgress], None]) -> None:
+        self._jobs, self._store, self._on_progress = jobs, store, report
+        self._progress: dict[str, object] = {}
         self._blocks: deque[_Block] = deque()
         self._request: Enrollment | None = None
         self._stored_seconds = 0.0
         self._storing: asyncio.Task[None] | None = None
+        # Cancelled by an interruption, or set running by the save. Whichever comes first decides.
+        self._commit: Future[None] = Future()
+        self._interruption: str | None = None
 
     @property
     def active(self) -> bool:
-        return self._request is not None or self._storing is not None
+        return self._request is not None
 
     def begin(self, request: Enrollment) -> None:
-        self._request, self._stored_seconds = request, 0.0
-        self.progress = {
-            "speaker": request.speaker,
-            "state": "collecting",
-            "speech_seconds": 0.0,
-            "needed_seconds": GOAL_SECONDS,
-            "reason": None,
-        }
+        self._request, self._stored_seconds, self._interruption = request, 0.0, None
+        self._commit = Future()
+        self._report(
+            speaker=request.speaker,
+            state="collecting",
+            speech_seconds=0.0,
+            needed_seconds=GOAL_SECONDS,
+            reason=None,
+        )
         self._advance()
 
-    def hear(self, start_seconds: float, speech_seconds: float, samples: Samples) -> None:
+    def add(self, start_seconds: float, speech_seconds: float, samples: Samples) -> None:
         self._blocks.append(_Block(start_seconds, speech_seconds, samples))
         while self._blocks[0].start_seconds < start_seconds - WINDOW_SECONDS:
             self._blocks.popleft()
@@ -68,8 +72,9 @@ class CallEnrollment:
         while self._blocks and self._blocks[0].start_seconds < keep_from_seconds:
             self._blocks.popleft()
         if self._request:
-            self._request = None
-            self._report(state="failed", reason=reason)
+            self._interruption = reason
+            if self._commit.cancel():
+                self._end("failed", reason)
 
     async def finish(self) -> None:
         """Stores what is in the clear. The last words never will be."""
@@ -78,7 +83,7 @@ class CallEnrollment:
         if self._request:
             self._report(speech_seconds=round(self._stored_seconds, 1))
             if _speech(clear := self._clear()):
-                await self._store(self._request, self._take(len(clear)))
+                await self._save(self._request, self._take(len(clear)), self._commit)
 
     def _advance(self) -> None:
         if not self._request or not self._blocks or self._storing:
@@ -88,7 +93,9 @@ class CallEnrollment:
         span = self._blocks[-1].start_seconds - self._blocks[0].start_seconds
         full = span >= WINDOW_SECONDS - UNSURE_SECONDS
         if speech and (full or self._stored_seconds + speech >= GOAL_SECONDS):
-            self._storing = asyncio.create_task(self._store(self._request, self._take(len(clear))))
+            self._storing = asyncio.create_task(
+                self._save(self._request, self._take(len(clear)), self._commit)
+            )
 
     def _clear(self) -> list[_Block]:
         clear, unsure = list(self._blocks), 0.0
@@ -99,30 +106,40 @@ class CallEnrollment:
     def _take(self, count: int) -> Samples:
         return np.concatenate([self._blocks.popleft().samples for _ in range(count)])
 
-    async def _store(self, request: Enrollment, samples: Samples) -> None:
+    async def _save(self, request: Enrollment, samples: Samples, commit: Future[None]) -> None:
+        """What is reported is what the store holds: nothing is saved after `failed`."""
         recording = Recording(samples, name=f"{len(samples) / RATE:.0f} s of a call")
+
+        def confirm() -> None:
+            if not commit.set_running_or_notify_cancel():
+                raise CallprintError("the enrollment was interrupted")
+
         try:
-            result = await self._jobs.run(_collect, replace(request, recordings=[recording]))
+            prepared = await self._jobs.run(prepare, replace(request, recordings=[recording]), collect=True)
+            result = await asyncio.to_thread(prepared.save, self._store, confirm)
         except CallprintError as error:
-            self._request = None
-            self._report(state="failed", reason=str(error))
-        else:
-            self._stored_seconds = result.speech_seconds
-            self._report(speech_seconds=round(result.speech_seconds, 1))
-            if result.enrolled:
-                self._request = None
-                self._report(state="enrolled", reason="; ".join(result.warnings) or None)
+            if not commit.cancelled():
+                self._end("failed", str(error))
+            return
         finally:
             self._storing = None
-        self._changed()
+        self._commit, self._stored_seconds = Future(), result.speech_seconds
+        self._progress["speech_seconds"] = round(result.speech_seconds, 1)
+        if result.enrolled:
+            self._end("enrolled", "; ".join(result.warnings) or None)
+        elif self._interruption:
+            self._end("failed", self._interruption)
+        else:
+            self._report()
+
+    def _end(self, state: str, reason: str | None) -> None:
+        self._request = None
+        self._report(state=state, reason=reason)
 
     def _report(self, **changes: object) -> None:
-        self.progress = cast(EnrollmentProgress, {**(self.progress or {}), **changes})
+        self._progress |= changes
+        self._on_progress(cast(EnrollmentProgress, dict(self._progress)))
 
 
 def _speech(blocks: Iterable[_Block]) -> float:
     return sum(block.speech_seconds for block in blocks)
-
-
-def _collect(verifier: Verifier, request: Enrollment) -> Enrolled:
-    return enroll_speaker(verifier.store, verifier.engine, request, verifier.roster, collect=True)

@@ -10,7 +10,7 @@ from typing import Any
 from ..events import Event
 from ..settings import Settings
 from ..store import Store
-from ..store.calls import CallSummary
+from ..store.calls import TIMELINE_FIELDS, CallSummary
 from ..store.errors import UnavailableError
 
 log = logging.getLogger(__name__)
@@ -34,8 +34,7 @@ class Timeline:
         close = last and event["audio_seconds"] - last["audio_seconds"] < self._spacing
         if last and close and last["decision"] == event["decision"]:
             return
-        names = ("audio_seconds", "llr", "decision", "accept_at", "reject_at")
-        self.points.append({name: event[name] for name in names})
+        self.points.append({name: event[name] for name in TIMELINE_FIELDS})
         if len(self.points) > MAX_POINTS:
             self._spacing *= 2
             points = self.points
@@ -57,11 +56,11 @@ class History:
         self._work = asyncio.Event()
         self._idle = asyncio.Event()
 
-    def record(self, event: Event, timeline: Timeline, course: CallSummary) -> None:
+    def record(self, event: Event, timeline: Timeline, summary: CallSummary) -> None:
         if len(self._waiting) >= MAX_WAITING:
             log.error("Call %s is lost to the history: too many are waiting", event["call_id"])
             return
-        self._waiting.append((event, timeline.points, course))
+        self._waiting.append((event, timeline.points, summary))
         self._idle.clear()
         self._work.set()
 

@@ -1,40 +1,31 @@
-"""One live call: its audio goes to a worker, and what comes back goes out as events."""
+"""One live call: what its source, the store and the operators do to its state."""
 
 import asyncio
-import contextlib
-import logging
-import secrets
 from collections.abc import Callable, Collection
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from ...pipelines.decision.verdict import Update
-from ...pipelines.workers.pool import RemoteSession, SessionLost, WorkerPool
-from ...telephony.call import RATE, Call, DetailsChanged, Item, Samples, SenderChanged
+from ...pipelines.decision.state import CallState
+from ...pipelines.decision.verification import Verification
+from ...pipelines.workers.pool import WorkerPool
+from ...telephony.call import RATE, Call, Samples
 from ..bus.cluster import CallError
-from ..events import Event, EventType, Reporter, subjects_of
-from ..node.overload import Admission, Overload
+from ..events import Event, subjects_of
+from ..settings import Settings
 from ..speakers.jobs import Jobs
+from ..store import Store
 from ..store.calls import CallSummary
 from ..store.directory import Directory
+from ..store.privacy import Erasure
 from ..store.voices import Enrollment
+from .challenges import Challenger, can_challenge
 from .enrollment import CallEnrollment
 from .history import History, Timeline
 from .prompts import Prompts
+from .reporter import Reporter
+from .scoring import Admission, CallScoring
 
-log = logging.getLogger(__name__)
-
-BLOCK_SAMPLES = RATE // 2
-CHALLENGE_DIGITS = 6
-SHOWN_CHALLENGE_SECONDS = 25.0  # the operator has to read the digits out first
-SPOKEN_CHALLENGE_SECONDS = 12.0
-CHALLENGE_GRACE_SECONDS = 5.0  # for the audio to arrive and be scored
-STALL_SECONDS = 4.0
-
-_STALLED = "scoring has fallen behind"
-_NEW_SENDER = "the speaker changed"
+_LISTED = "this voice is on the watchlist"
 
 
 @dataclass(frozen=True)
@@ -42,283 +33,177 @@ class Context:
     """What the calls on a node share."""
 
     node: str
-    profile: str
+    settings: Settings
+    store: Store
     directory: Directory
     pool: WorkerPool
-    overload: Overload
     jobs: Jobs
     history: History
     prompts: Prompts
-    publish: Callable[[Event], None]
-    expected_claim: Callable[[Call], str | None]
-
-
-@dataclass(frozen=True)
-class _Pause(DetailsChanged):
-    """Travels with the audio, so that it holds for the right samples however far behind we are."""
-
-    paused: bool
+    publish: Callable[[Event, Collection[str]], None]  # with the speakers whose call it is
 
 
 class LiveCall:
-    def __init__(self, context: Context, call: Call, seat: Admission) -> None:
+    """Every change goes into the state at once. Only new evidence has to wait for the worker."""
+
+    def __init__(
+        self, context: Context, call: Call, admission: Admission, expected_claim: Callable[[Call], str | None]
+    ) -> None:
         self.call = call
         self.timeline = Timeline()
         self.forgotten = False
         """Its speaker was erased, or opted out, while it lasted."""
         self._context = context
-        self._seat = seat
-        self._assigned: tuple[str | None] | None = None
-        self._reporter = Reporter(context.directory, seat.profile, call.source, call.external_id, None)
-        self._enrollment = CallEnrollment(context.jobs, self.restate)
-        self._session: RemoteSession | None = None
-        self._update: Update | None = None
-        self._pieces: list[Samples] = []
-        self._received = 0
-        self._fed = 0
-        self._paused = False
-        self._owner: str | None = None  # of the caller's number
-        self._changed = asyncio.Event()
+        self._expected_claim = expected_claim
+        self._published = asyncio.Event()
+        self._outdated = asyncio.Event()
         self._lookup: asyncio.Task[None] | None = None
-        self._following: asyncio.Task[None] | None = None
-        self._deadline: asyncio.TimerHandle | None = None
-        self._outdated = False
-        controls = ["hangup", *["transfer"] * call.can_transfer, *["play"] * call.can_play]
-        controls += ["challenge"] * (context.profile == "full")
-        self._reporter.facts |= {"node": context.node, "controls": controls}
-        self._take_details()
-        self._take_claim()
-        self.event = self._reporter.event("call.started", None)
-        self.course = CallSummary(self.event)
-        self._publish(self.event)
+        controls = {
+            "hangup": True,
+            "transfer": call.can_transfer,
+            "play": call.can_play,
+            "challenge": can_challenge(context.settings.models),
+        }
+        state, details = self._read_source(CallState())
+        self.reporter = reporter = Reporter(
+            Verification(context.directory, context.settings.false_accept_rate, state),
+            self._publish,
+            self._follow_state,
+            node=context.node,
+            profile=admission.profile,
+            source=call.source,
+            external_id=call.external_id,
+            controls=[name for name, offered in controls.items() if offered],
+            **details,
+        )
+        self._enrollment = CallEnrollment(
+            context.jobs, context.store, lambda progress: reporter.update(enrollment=progress)
+        )
+        self.scoring = CallScoring(call, context.pool, admission, reporter, self._enrollment)
+        self._challenger = Challenger(reporter, self.scoring, context.prompts)
+        self._note_owner()
+        self._look_up(state.claim)
+        reporter.start()
 
     @property
-    def ended(self) -> bool:
-        return self.event["type"] == "call.ended"
+    def event(self) -> Event:
+        return self.reporter.event
 
-    async def listen(self) -> None:
-        """Returns when the call has ended and all of it has been heard."""
-        async for item in self.call:
-            stall = asyncio.get_running_loop().call_later(STALL_SECONDS, self._doubt, _STALLED)
-            try:
-                await self._handle(item)
-            finally:
-                stall.cancel()
-            self._settle(_STALLED)
-        await self._feed()
-        await self._ask("finish")
+    async def run(self) -> None:
+        """Returns when the call has ended and all of it has been scored."""
+        async with asyncio.TaskGroup() as group:
+            followers = [group.create_task(work()) for work in (self._follow_source, self._keep_scored)]
+            await self.scoring.run()
+            for task in followers:
+                task.cancel()
+        if self.call.changed.is_set():
+            self._take_source()
         await self._enrollment.finish()
 
     def end(self) -> None:
-        if self._session:
-            self._session.close()
-        for task in filter(None, (self._lookup, self._following, self._deadline)):
-            task.cancel()
-        self._reporter.facts["end_reason"] = self.call.end_reason or "fault"
-        self._publish(self._event("call.ended"))
-        self._context.history.record(self.event, self.timeline, self.course)
-
-    def restate(self, always: bool = False) -> None:
-        """Publishes the call's state, if it has changed."""
-        self._reporter.facts["enrollment"] = self._enrollment.progress
-        if not self.ended and (always or self._reporter.differs(self.event, self._update)):
-            self._publish(self._event("call.updated"))
-
-    def tag(self, **facts: Any) -> None:
-        self._reporter.facts |= facts
-        self.restate()
-
-    def lose_evidence(self) -> None:
-        if self._session:
-            self._session.close()
-        self._session = self._update = None
-        self._reporter.start_seconds = self._fed / RATE
-        self._enrollment.interrupt("part of the call was lost")
-        self.restate()
+        self.scoring.close()
+        self._challenger.close()
+        self._look_up(None)
+        self.reporter.end(end_reason=self.call.end_reason or "fault")
+        self._context.history.record(self.event, self.timeline, self.reporter.summary)
 
     async def until(self, condition: Callable[[Event], object]) -> Event:
         while not condition(self.event):
-            self._changed.clear()
-            await self._changed.wait()
+            self._published.clear()
+            await self._published.wait()
         return self.event
 
-    def speakers_changed(self, erased: Collection[str]) -> None:
+    def speakers_changed(self, erasure: Erasure) -> None:
         """An erasure or a lock shows at once, and a new voiceprint when the worker has scored it."""
-
-        async def follow() -> None:
-            while self._outdated:
-                self._outdated = False
-                await self._refresh()
-
-        self.forgotten |= not (self.course.subjects | subjects_of(self.event)).isdisjoint(erased)
-        if (progress := self._enrollment.progress) and progress["speaker"] in erased:
+        subjects = self.reporter.summary.subjects | subjects_of(self.event)
+        self.forgotten |= erasure.covers(self.event, subjects)
+        if (progress := self.event["enrollment"]) and progress["speaker"] in erasure.speakers:
             self._enrollment.interrupt("the speaker was erased, or opted out")
-        self.restate()
-        self._outdated = True
-        if not self._following or self._following.done():
-            self._following = asyncio.create_task(follow())
+        self._note_owner()
+        self.reporter.change(self.reporter.state.with_claim(self._source_claim(), assigned=False))
+        self._outdated.set()
 
     async def set_claim(self, speaker: str | None) -> None:
         """From here on the source and the caller's number no longer decide the claim."""
-        self._assigned = (speaker,)
-        await self._refresh()
+        self.reporter.change(self.reporter.state.with_claim(speaker, assigned=True))
+        await self.scoring.rescore()
 
     def pause(self, paused: bool) -> None:
-        self.call.put(_Pause(paused))
-        self.tag(paused=paused)
+        self.call.pause(paused)
+        self.reporter.update(paused=paused)
 
     async def challenge(self, speak: bool) -> Samples | None:
         """Demands fresh digits. With `speak`, returns the prompt for the caller to hear."""
-        if self._reporter.claim is None:
+        if self.reporter.state.claim is None:
             raise CallError("a challenge needs a claim: whose voice should say the digits?")
         if speak and not self.call.can_play:
             raise CallError(f"a {self.call.source} call cannot play audio: read the digits out instead")
-        digits = "".join(secrets.choice("0123456789") for _ in range(CHALLENGE_DIGITS))
-        prompt = self._context.prompts.challenge(digits) if speak else None
-        seconds = SHOWN_CHALLENGE_SECONDS if prompt is None else len(prompt) / RATE + SPOKEN_CHALLENGE_SECONDS
-        self._reporter.challenge = digits
-        if self._deadline:
-            self._deadline.cancel()
-        # The session's clock is the audio, which stops while a call is on hold.
-        self._deadline = asyncio.get_running_loop().call_later(
-            seconds + CHALLENGE_GRACE_SECONDS, self._time_out
-        )
-        self.tag(liveness="pending")
-        await self._ask("challenge", digits, seconds)
-        if self._reporter.challenge == digits and self.event["liveness"] == "pending":
-            self._reporter.facts.pop("liveness", None)  # the session speaks for it from here on
-        self.restate()
-        return prompt if self.event["liveness"] == "pending" else None
+        return await self._challenger.demand(speak)
 
     def enroll(self, request: Enrollment) -> None:
         if self._enrollment.active:
             raise CallError("this call is already enrolling a speaker")
-        if "watchlist" in self.event["alerts"]:
-            raise CallError("this voice is on the watchlist")
+        if self.reporter.state.watchlisted:
+            raise CallError(_LISTED)
         self._enrollment.begin(request)
-        self.restate()
 
-    async def _handle(self, item: Item) -> None:
-        if isinstance(item, np.ndarray):
-            await self._hear(item)
-        elif isinstance(item, _Pause):
-            self._paused = item.paused
-        elif isinstance(item, DetailsChanged):
-            self._take_details()
-            await self._refresh()
-        elif isinstance(item, SenderChanged):
-            self._doubt(_NEW_SENDER)
-            await self._feed()
-            self._enrollment.interrupt(_NEW_SENDER)
-            await self._ask("restart")
-            self._settle(_NEW_SENDER)
+    async def _follow_source(self) -> None:
+        while await self.call.changed.wait():
+            self._take_source()
 
-    def _doubt(self, reason: str) -> None:
-        """Withdraws an accept now, as the worker may be slow to."""
-        self._reporter.doubts.add(reason)
-        self.restate()
+    async def _keep_scored(self) -> None:
+        while await self._outdated.wait():
+            self._outdated.clear()
+            await self.scoring.rescore()
 
-    def _settle(self, reason: str) -> None:
-        if reason in self._reporter.doubts:
-            self._reporter.doubts.remove(reason)
-            self.restate()
+    def _take_source(self) -> None:
+        self.call.changed.clear()
+        before = self.reporter.state
+        state, details = self._read_source(before)
+        self._note_owner()
+        self.reporter.change(state, **details)
+        if state.claim != before.claim:
+            self._outdated.set()
 
-    def _time_out(self) -> None:
-        if self.event["liveness"] == "pending":
-            self.tag(liveness="failed")
-
-    async def _refresh(self) -> None:
-        if self._take_claim():
-            self.restate()
-            await self._ask("set_claim", self._reporter.claim)
-        elif self._session:
-            await self._ask("state")
-        self.restate()
-
-    async def _hear(self, samples: Samples) -> None:
-        self._pieces.append(np.zeros_like(samples) if self._paused else samples)
-        self._received += len(samples)
-        if self._received // BLOCK_SAMPLES > self._fed // BLOCK_SAMPLES:
-            await self._feed()
-
-    async def _feed(self) -> None:
-        if not self._pieces:
-            return
-        samples, self._pieces = np.concatenate(self._pieces), []
-        start, spoken = self._fed / RATE, self._update.speech_seconds if self._update else 0.0
-        updates = await self._request("feed", samples)
-        self._fed += len(samples)
-        self._context.overload.heard(self._seat, len(samples) / RATE)
-        if updates is None:
-            self._reporter.start_seconds = self._fed / RATE
-            return
-        self._enrollment.hear(start, max(updates[-1].speech_seconds - spoken, 0) if updates else 0, samples)
-        for update in updates:
-            self._take(update)
-            self._publish(self._event("call.updated"))
-
-    async def _ask(self, method: str, *arguments: object) -> None:
-        if update := await self._request(method, *arguments):
-            self._take(update)
-
-    async def _request(self, method: str, *arguments: object) -> Any:
-        """None if there is no worker to answer; the next request tries another."""
-        context, claim = self._context, self._reporter.claim
-        with contextlib.suppress(SessionLost):
-            if not self.ended:
-                session = self._session or context.pool.open(self._seat.profile, claim, self.lose_evidence)
-                self._session = session
-                # Speech is enrolled only while a change of speaker would be noticed promptly.
-                session.relax(context.overload.reduced and not self._enrollment.active)
-                result = await session.call(method, *arguments)
-                return result if session is self._session else None
-
-    def _take(self, update: Update) -> None:
-        if self._update and update.speaker_since != self._update.speaker_since:
-            self._enrollment.interrupt(_NEW_SENDER, self._reporter.start_seconds + update.speaker_since)
-        if "watchlist" in update.alerts:
-            self._enrollment.interrupt("this voice is on the watchlist")
-        self._update = update
-
-    def _take_details(self) -> None:
-        call = self.call
-        self._owner = self._context.directory.claim_for(call.caller)
-        if expected := self._context.expected_claim(call):
-            self._assigned = (expected,)
-        self._reporter.facts |= {
+    def _read_source(self, state: CallState) -> tuple[CallState, dict[str, Any]]:
+        """The state with the source's present sender and claim, and the source's fields of the event."""
+        call, expected = self.call, self._expected_claim(self.call)
+        state = state.with_claim(expected or self._source_claim(), assigned=bool(expected))
+        return state.with_sender(call.sender), {
             "caller": call.caller,
             "callee": call.callee,
             "headers": dict(call.headers),
             "participants": [asdict(each) for each in call.participants],
         }
 
-    def _take_claim(self) -> bool:
-        if self._assigned:
-            (claim,) = self._assigned
-        else:
-            claim = self.call.claim or self._context.directory.claim_for(self.call.caller)
-        if claim == self._reporter.claim:
-            return False
-        self._reporter.claim = claim
+    def _source_claim(self) -> str | None:
+        return self.call.claim or self._context.directory.owner_of(self.call.caller)
+
+    def _note_owner(self) -> None:
+        """A call from someone's number is theirs, whatever it claims."""
+        if owner := self._context.directory.owner_of(self.call.caller):
+            self.reporter.summary.subjects.add(owner)
+
+    def _follow_state(self, old: CallState, new: CallState) -> None:
+        if new.claim != old.claim:
+            self._look_up(new.claim)
+        if new.watchlisted and not old.watchlisted:
+            self._enrollment.interrupt(_LISTED)
+        elif new.since != old.since:
+            self._enrollment.interrupt("part of the call was lost")
+        elif new.sender != old.sender or (old.voice_start is not None and new.voice_start != old.voice_start):
+            self._enrollment.interrupt("the speaker changed", (new.voice_start or float("inf")) / RATE)
+
+    def _look_up(self, claim: str | None) -> None:
+        async def look_up(claim: str) -> None:
+            if await self._context.history.is_suspect(claim):
+                self.reporter.change(replace(self.reporter.state, suspect=claim))
+
         if self._lookup:
             self._lookup.cancel()
-        self._lookup = asyncio.create_task(self._look_up(claim)) if claim else None
-        return True
+        self._lookup = asyncio.create_task(look_up(claim)) if claim else None
 
-    async def _look_up(self, claim: str) -> None:
-        if await self._context.history.is_suspect(claim):
-            self._reporter.suspect = claim
-            self.restate()
-
-    def _event(self, kind: EventType) -> Event:
-        self._reporter.facts["enrollment"] = self._enrollment.progress
-        return self._reporter.event(kind, self._update)
-
-    def _publish(self, event: Event) -> None:
-        self.event = event
+    def _publish(self, event: Event, summary: CallSummary) -> None:
         self.timeline.add(event)
-        self.course.add(event)
-        if self._owner:
-            self.course.subjects.add(self._owner)
-        self._context.publish(event)
-        self._changed.set()
+        self._context.publish(event, summary.subjects)
+        self._published.set()

@@ -12,10 +12,7 @@ from .prompts import Prompts
 
 log = logging.getLogger(__name__)
 
-# After the prompt. A challenge can be passed, and still no rule fit.
-MAX_CHALLENGE_SECONDS = 20.0
 RETRY_SECONDS = 1.0
-_UNMET = ("failed", "unavailable")
 
 
 class Screener:
@@ -47,16 +44,17 @@ class Screener:
 
     async def _decide(self) -> Rule | None:
         live = self._live
-        live.tag(screening=ScreeningProgress(state="listening", rule=None, action=None, target=None))
+        live.reporter.update(
+            screening=ScreeningProgress(state="listening", rule=None, action=None, target=None)
+        )
         await live.call.play(self._prompts.greeting)
-        try:
+        rule = await self._wait_for_rule()
+        return await self._challenge(rule) if rule and rule.challenge else rule
+
+    async def _wait_for_rule(self) -> Rule | None:
+        with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(self._rules.listen_seconds):
-                rule = self._first(await live.until(self._first))
-            if rule and rule.challenge:
-                return await self._challenge(rule)
-        except TimeoutError:
-            return None
-        return rule
+                return self._first(await self._live.until(self._first))
 
     async def _challenge(self, rule: Rule) -> Rule | None:
         live = self._live
@@ -64,10 +62,8 @@ class Screener:
             await live.set_claim(live.event["match"])
         if (prompt := await live.challenge(speak=True)) is not None:
             await live.call.play(prompt)
-        async with asyncio.timeout(MAX_CHALLENGE_SECONDS):
-            return self._first(
-                await live.until(lambda event: self._first(event) or event["liveness"] in _UNMET)
-            )
+        event = await live.until(lambda event: self._first(event) or event["liveness"] != "pending")
+        return await self._wait_for_rule() if event["liveness"] == "passed" else self._first(event)
 
     def _first(self, event: Event) -> Rule | None:
         return next((rule for rule in self._rules.rules if rule.applies(event)), None)
@@ -84,7 +80,7 @@ class Screener:
     def _announce(self, rule: str, target: str | None, priority: str | None) -> None:
         action = "transfer" if target else "hangup"
         progress = ScreeningProgress(state="decided", rule=rule, action=action, target=target)
-        self._live.tag(screening=progress, priority=priority)
+        self._live.reporter.update(screening=progress, priority=priority)
 
 
 async def _transfer(call: Call, target: str) -> None:

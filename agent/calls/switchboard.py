@@ -3,20 +3,20 @@
 import asyncio
 import logging
 import re
-import time
-from collections import OrderedDict
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, NamedTuple
 
+from cachetools import TTLCache
+
 from ...telephony.call import Call, TelephonyError
+from ..bus import requests
 from ..bus.cluster import CallError, NoSuchCall
 from ..events import Event, speakers_in
-from ..node.overload import Admission
-from ..rules import Screening
-from ..store import Store
+from ..store.privacy import Erasure
 from ..store.voices import Enrollment
 from .history import Point
 from .live_call import Context, LiveCall
+from .scoring import Admission
 from .screening import Screener
 
 log = logging.getLogger(__name__)
@@ -25,33 +25,6 @@ EXPECT_SECONDS = 120.0
 MAX_EXPECTED = 10_000
 RECENT_SECONDS = 120.0
 MAX_RECENT = 1_000
-
-
-class _Expiring:
-    """At most `size` values, each kept for `seconds`."""
-
-    def __init__(self, size: int, seconds: float) -> None:
-        self._size = size
-        self._seconds = seconds
-        self._entries: OrderedDict[str, tuple[float, Any]] = OrderedDict()
-
-    def put(self, key: str, value: Any) -> None:
-        self._entries[key] = (time.monotonic() + self._seconds, value)
-        self._entries.move_to_end(key)
-        self._expire()
-
-    def pop(self, key: str) -> Any:
-        self._expire()
-        return self._entries.pop(key, (0, None))[1]
-
-    def items(self) -> list[tuple[str, Any]]:
-        self._expire()
-        return [(key, value) for key, (_, value) in self._entries.items()]
-
-    def _expire(self) -> None:
-        entries = self._entries
-        while entries and (len(entries) > self._size or next(iter(entries.values()))[0] < time.monotonic()):
-            entries.popitem(last=False)
 
 
 def references(call: Call) -> set[str]:
@@ -71,41 +44,33 @@ class _Ended(NamedTuple):
 class Switchboard:
     """`handle` answers the requests of `Cluster.ask`."""
 
-    def __init__(self, store: Store, screening: Screening | None, claim_used: Callable[[str], Any]) -> None:
+    def __init__(
+        self, context: Context, tell_all: Callable[[requests.Request], Coroutine[Any, Any, Any]]
+    ) -> None:
         self.calls: dict[str, LiveCall] = {}
-        self._store = store
-        self._screening = screening
-        self._claim_used = claim_used
+        self._context = context
+        self._tell_all = tell_all
         self._screeners: set[Screener] = set()
-        self._expected = _Expiring(MAX_EXPECTED, EXPECT_SECONDS)
-        self._recent = _Expiring(MAX_RECENT, RECENT_SECONDS)
+        self._expected = TTLCache[str, str](MAX_EXPECTED, EXPECT_SECONDS)
+        self._recent = TTLCache[str, _Ended](MAX_RECENT, RECENT_SECONDS)
         self._tasks: set[asyncio.Task[Any]] = set()
 
-    async def answer(self, context: Context, call: Call, seat: Admission) -> LiveCall:
-        live = LiveCall(context, call, seat)
-        call_id = live.event["call_id"]
+    async def answer(self, call: Call, admission: Admission) -> LiveCall:
+        live = LiveCall(self._context, call, admission, self._expected_claim)
+        call_id, screening = live.event["call_id"], self._context.settings.screening
         self.calls[call_id] = live
         try:
-            if self._screening and call.source in self._screening.sources:
-                await self._screen(live, Screener(self._screening, context.prompts, live))
+            if screening and call.source in screening.sources:
+                await self._screen(live, Screener(screening, self._context.prompts, live))
             else:
-                await _listen(live)
+                await _run(live)
         finally:
             del self.calls[call_id]
             live.end()
             if not live.forgotten:
-                speakers = live.course.subjects | speakers_in(live.event)
-                self._recent.put(
-                    call_id, _Ended(live.event, live.timeline.points, references(call), speakers)
-                )
+                speakers = live.reporter.summary.subjects | speakers_in(live.event)
+                self._recent[call_id] = _Ended(live.event, live.timeline.points, references(call), speakers)
         return live
-
-    def expected_claim(self, call: Call) -> str | None:
-        for reference in references(call):
-            if speaker := self._expected.pop(reference):
-                self._spawn(self._claim_used(reference))
-                return speaker
-        return None
 
     def stop_screening(self) -> None:
         for screener in self._screeners:
@@ -115,34 +80,36 @@ class Switchboard:
     def is_screening(self) -> bool:
         return bool(self._screeners)
 
+    def claims(self) -> set[str]:
+        return {claim for live in self.calls.values() if (claim := live.event["claim"])}
+
     def repeat_states(self) -> None:
         for live in self.calls.values():
-            live.restate(always=True)
+            live.reporter.repeat()
 
-    def speakers_changed(self, erased: Collection[str]) -> None:
-        for call_id, ended in self._recent.items() if erased else ():
-            if not ended.speakers.isdisjoint(erased):
-                self._recent.pop(call_id)
+    def speakers_changed(self, erasure: Erasure) -> None:
+        for call_id, ended in self._ended_lately() if erasure else ():
+            if erasure.covers(ended.event, ended.speakers):
+                self._recent.pop(call_id, None)
         for live in self.calls.values():
-            live.speakers_changed(erased)
+            live.speakers_changed(erasure)
 
-    async def handle(self, request: str, arguments: dict[str, Any]) -> Any:
+    async def handle(self, request: requests.CallRequest) -> Any:
         match request:
-            case "calls":
-                return [live.event for live in self._find(arguments["reference"])]
-            case "views":
-                return self._views(arguments["reference"])
-            case "expect":
-                return await self._expect(arguments["reference"], arguments["speaker"])
-            case "control":
-                if not (live := self.calls.get(arguments["call_id"])):
+            case requests.FindCalls(reference):
+                return [live.event for live in self._find(reference)]
+            case requests.ViewCalls(reference):
+                return self._views(reference)
+            case requests.ExpectClaim(reference, speaker):
+                return await self._expect(reference, speaker)
+            case requests.Control(call_id, action):
+                if not (live := self.calls.get(call_id)):
                     raise NoSuchCall("the call has ended")
                 try:
-                    await self._control(live, arguments["action"], arguments["details"])
+                    await self._control(live, action)
                 except TelephonyError as error:
                     raise CallError(str(error)) from None
                 return live.event
-        raise CallError(f"this node does not know the request {request!r}")
 
     def _find(self, reference: str | None) -> list[LiveCall]:
         if reference in self.calls:
@@ -151,51 +118,63 @@ class Switchboard:
             live for live in self.calls.values() if reference is None or reference in references(live.call)
         ]
 
+    def _ended_lately(self) -> list[tuple[str, _Ended]]:
+        with self._recent.timer:  # so that none expires between its key and its value
+            return list(self._recent.items())
+
     def _views(self, reference: str) -> list[dict[str, Any]]:
         views = [
             {"event": live.event, "timeline": list(live.timeline.points)} for live in self._find(reference)
         ]
         ended = [
-            each for key, each in self._recent.items() if reference == key or reference in each.references
+            each for key, each in self._ended_lately() if reference == key or reference in each.references
         ]
         return views + [{"event": each.event, "timeline": each.timeline} for each in ended[-1:]]
 
     async def _expect(self, reference: str, speaker: str | None) -> None:
         if speaker is None:
-            self._expected.pop(reference)
+            self._expected.pop(reference, None)
         elif len(arrived := self._find(reference)) == 1:  # since the asker looked for it
-            self._spawn(self._claim_used(reference))
+            self._claim_used(reference)
             await arrived[0].set_claim(speaker)
         else:
-            self._expected.put(reference, speaker)
+            self._expected[reference] = speaker
 
-    async def _control(self, live: LiveCall, action: str, details: dict[str, Any]) -> None:
+    def _expected_claim(self, call: Call) -> str | None:
+        for reference in references(call):
+            if speaker := self._expected.pop(reference, None):
+                self._claim_used(reference)
+                return speaker
+        return None
+
+    def _claim_used(self, reference: str) -> None:
+        self._spawn(self._tell_all(requests.ExpectClaim(reference, None)))
+
+    async def _control(self, live: LiveCall, action: requests.Action) -> None:
         match action:
-            case "claim":
-                await live.set_claim(details["speaker"])
-            case "pause" | "resume":
-                live.pause(action == "pause")
-            case "hangup":
+            case requests.SetClaim(speaker):
+                await live.set_claim(speaker)
+            case requests.Pause() | requests.Resume():
+                live.pause(isinstance(action, requests.Pause))
+            case requests.HangUp():
                 await live.call.hangup()
-            case "transfer":
-                await live.call.transfer(details["target"])
-            case "challenge":
-                if (prompt := await live.challenge(details.get("speak", False))) is not None:
+            case requests.Transfer(target):
+                await live.call.transfer(target)
+            case requests.Challenge(speak):
+                if (prompt := await live.challenge(speak)) is not None:
                     self._spawn(live.call.play(prompt))
-            case "enroll":
-                request = Enrollment(details["speaker"], [], details["actor"], details["consent"])
-                await asyncio.to_thread(self._store.voices.admit, request)
-                live.enroll(request)
-            case _:
-                raise CallError(f"a call has no control {action!r}")
+            case requests.Enroll(speaker, consent, actor):
+                enrollment = Enrollment(speaker, [], actor, consent)
+                await asyncio.to_thread(self._context.store.voices.admit, enrollment)
+                live.enroll(enrollment)
 
     async def _screen(self, live: LiveCall, screener: Screener) -> None:
         self._screeners.add(screener)
         screening = self._spawn(screener.run())
         try:
-            await _listen(live)
+            await _run(live)
             screener.give_up()
-            await live.call.wait_ended()  # after a fault in listening, the call is still on its way
+            await live.call.wait_ended()  # after a fault in scoring, the call is still on its way
         finally:
             self._screeners.remove(screener)
             screener.give_up()
@@ -208,9 +187,9 @@ class Switchboard:
         return task
 
 
-async def _listen(live: LiveCall) -> None:
+async def _run(live: LiveCall) -> None:
     try:
-        await live.listen()
+        await live.run()
     except Exception:
         log.exception("Fault in call %s", live.event["call_id"])
-        live.lose_evidence()
+        live.scoring.lose_evidence()

@@ -30,10 +30,10 @@ def calibrate(settings: Settings, manifest: Path, system: str | None, dry_run: b
     from ...pipelines.evaluation.manifest import read_manifest
     from ...pipelines.evaluation.observing import observe
     from ...pipelines.evaluation.simulation import SimulatedSite
-    from ...pipelines.profiles import EMBEDDING, best_profile
+    from ...pipelines.profiles import EMBEDDING, default_profile
 
     rows, rate, home = read_manifest(manifest), settings.false_accept_rate, settings.home
-    profile = settings.profile or best_profile(settings.models)
+    profile = settings.profile or default_profile(settings.models, home, systems_named(system) or ())
     present = Engine(profile, settings.models, home)
     scoring = systems_named(system) or present.scoring
     engine = Engine(profile, settings.models, home, [*{*scoring, *present.scoring}]) if system else present

@@ -12,7 +12,7 @@ Command = Callable[..., Any]
 _FLAGS = {
     "home": ("DIR", "Folder for all state."),
     "models": ("DIR", "Folder of downloaded models."),
-    "profile": ("NAME", "builtin, fast or full. Default: the best installed."),
+    "profile": ("NAME", "builtin, fast or full. Default: fast, if it is installed."),
     "database_url": ("URL", "SQL database. Default: SQLite under the home folder."),
     "redis_url": ("URL", "Redis server for events. Default: an embedded one."),
     "false_accept_rate": ("RATE", "Share of impostor calls that may be accepted. Default: 0.001."),

@@ -29,14 +29,13 @@ def demo(settings: "Settings", no_download: bool, dashboard: bool) -> None:
     It runs in a temporary home and leaves your speakers alone. Models that it downloads are kept.
     """
     from ...models.download import DownloadError, download
-    from ...pipelines.profiles import best_profile
     from ..demo.calls import run_demo
 
     if not no_download and settings.profile != "builtin":
         try:
             download(settings.models, pretrained.MODELS)
         except DownloadError as error:
-            click.echo(f"{printable(error)}; going on with {best_profile(settings.models)}.")
+            click.echo(f"{printable(error)}; going on with the models that are installed.")
     run_demo(settings.models, settings.profile, click.echo, _show, _conclude, dashboard)
     if not dashboard:
         click.echo("To watch sample calls in a browser, run `callprint demo --dashboard`.")

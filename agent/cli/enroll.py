@@ -8,7 +8,7 @@ import click
 
 from ...models.errors import CallprintError
 from .common import json_option, with_settings
-from .records import actor, counted, engine_loader, opened, say, say_json
+from .records import actor, counted, opened_roster, say, say_json
 
 if TYPE_CHECKING:
     from ..settings import Settings
@@ -77,10 +77,10 @@ def _enroll_files(
     channel: int | None,
     as_json: bool,
 ) -> None:
+    from ...pipelines.enrollment import VoiceMismatchError
     from ...pipelines.frontend.audio import read_audio
-    from ...pipelines.speakers.enrollment import VoiceMismatchError
     from ...pipelines.speakers.voiceprint import Recording
-    from ..speakers.enrolling import Roster, enroll_speaker
+    from ..speakers.enrolling import enroll_speaker
     from ..store.voices import MAX_VOICE_SECONDS
 
     words = [_read_transcript(path) for path in transcripts] or [None] * len(audio)
@@ -88,13 +88,15 @@ def _enroll_files(
         Recording(read_audio(path, channel, max_seconds=MAX_VOICE_SECONDS), text, str(path))
         for path, text in zip(audio, words, strict=True)
     ]
-    store, engine = opened(settings), engine_loader(settings)()
+    roster = opened_roster(settings)
     try:
-        result = enroll_speaker(store, engine, replace(terms, recordings=recordings), Roster(store, engine))
+        result = enroll_speaker(roster, replace(terms, recordings=recordings))
     except VoiceMismatchError as error:
-        if terms.replace or not store.speakers.is_enrolled(terms.speaker):
+        if terms.replace or not roster.store.speakers.is_enrolled(terms.speaker):
             raise
-        raise CallprintError(f"{error} (--replace erases the enrolled voice, and takes this one)") from None
+        raise CallprintError(
+            f"{error} (--replace erases the enrolled voice, and takes the recordings given)"
+        ) from None
     for warning in result.warnings:
         say(f"Warning: {warning}", err=True)
     if as_json:
@@ -125,7 +127,7 @@ def _enroll_manifest(
     from tqdm import tqdm
 
     from ...pipelines.evaluation.manifest import read_manifest
-    from ..speakers.enrolling import Roster
+    from ..speakers.enrolling import warnings_for
     from ..speakers.importing import import_rows
 
     failures: list[str] = []
@@ -142,11 +144,10 @@ def _enroll_manifest(
         raise CallprintError("a voice is enrolled only with consent: add --consent, or a consent column")
     for failure in failures:
         say(f"Failed: {failure}", err=True)
-    store, load_engine = opened(settings), engine_loader(settings)
-    engine = load_engine()
+    roster = opened_roster(settings)
     changed, added, unchanged = [], 0, 0
     with tqdm(total=len(rows), desc="Enrolling", unit="row", disable=None, leave=False) as bar:
-        for result in import_rows(store, engine, load_engine, rows, terms, settings.workers):
+        for result in import_rows(roster, settings, rows, terms):
             for row, cause in result.failures:
                 failures.append(f"{path}, line {row.line}: {cause}")
                 with bar.external_write_mode():
@@ -156,12 +157,12 @@ def _enroll_manifest(
             added += result.added
             unchanged += result.rows - result.added - len(result.failures)
             bar.update(result.rows)
-    roster = Roster(store, engine)
+    roster.refresh()
     warnings = [
         warning
         for speaker in tqdm(changed, desc="Comparing voices", unit="speaker", disable=None, leave=False)
-        if (voiceprint := store.voices.voiceprint(speaker, engine.fingerprint))
-        for warning in roster.warnings(speaker, voiceprint)
+        if (voiceprint := roster.store.voices.voiceprint(speaker, roster.engine.fingerprint))
+        for warning in warnings_for(roster, speaker, voiceprint)
     ]
     if roleless := sum(has_roles and not row.role for row in listed):
         warnings.append(f"left out {counted(roleless, 'row')} with an empty role")

@@ -10,17 +10,18 @@ from typing import TYPE_CHECKING
 import click
 
 from ...models.errors import CallprintError
-from ...pipelines.profiles import PAPER_SYSTEMS, best_profile
 from .common import json_option, with_settings
 
 if TYPE_CHECKING:
-    from ...pipelines.evaluation.simulation import Screening
+    from ...pipelines.evaluation.simulation import Identification
     from ..settings import Settings
 
 _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 
 def systems_named(names: str | None) -> list[str] | None:
+    from ...pipelines.profiles import PAPER_SYSTEMS
+
     named = (names or "").lower().replace("papers", ",".join(PAPER_SYSTEMS)).replace(",", " ").split()
     return list(dict.fromkeys(named)) or None
 
@@ -83,16 +84,11 @@ def evaluate(
         if path and not path.parent.is_dir():
             raise CallprintError(f"cannot write {path}: there is no folder {path.parent}")
     rows = read_manifest(manifest)
-    engine = Engine(
-        settings.profile or best_profile(settings.models),
-        settings.models,
-        settings.home,
-        systems_named(system),
-    )
+    engine = Engine(settings.profile, settings.models, settings.home, systems_named(system))
     calibration, rate = engine.calibration, settings.false_accept_rate
-    replay = SimulatedSite(observe(engine, rows, seconds, not unsupervised), calibration.systems, enrolled)
-    trials = replay.trials(calibration, rate, f"{system} in {engine.profile}" if system else engine.profile)
-    summary, screening = trials.summary(), None if enrolled else replay.screening(calibration, rate)
+    site = SimulatedSite(observe(engine, rows, seconds, not unsupervised), calibration.systems, enrolled)
+    trials = site.trials(calibration, rate, f"{system} in {engine.profile}" if system else engine.profile)
+    summary, identified = trials.summary(), None if enrolled else site.identification(calibration, rate)
     if scores:
         trials.write_scores(scores)
     if decisions:
@@ -100,7 +96,7 @@ def evaluate(
     if report:
         write_report(report, trials)
     if as_json:
-        click.echo(json.dumps({**asdict(summary), "screening": screening and asdict(screening)}))
+        click.echo(json.dumps({**asdict(summary), "screening": identified and asdict(identified)}))
         return
     click.echo(f"{trials.label}: {len(trials.calls)} calls against {len(trials.targets)} speakers.")
     if not summary.cuts:
@@ -108,19 +104,19 @@ def evaluate(
         return
     show_table(accuracy_table(summary))
     show_table(decision_table(summary))
-    if screening:
-        show_table(_screening_table(screening))
+    if identified:
+        show_table(_identification_table(identified))
 
 
-def _screening_table(screening: Screening) -> list[list[str]]:
+def _identification_table(identified: Identification) -> list[list[str]]:
     from ...pipelines.evaluation.report import percent
 
     return [
         ["With no claim", "Calls"],
-        ["Given the right match", percent(screening.right_match)],
-        ["Given a wrong match", percent(screening.wrong_match)],
-        ["Strangers given a match, or a watchlist alert", percent(screening.stranger_match)],
-        ["Watchlisted callers missed", percent(screening.watchlist_miss)],
-        ["Raised speaker_changed", percent(screening.speaker_changed)],
-        ["Raised poor_audio", percent(screening.poor_audio)],
+        ["Given the right match", percent(identified.right_match)],
+        ["Given a wrong match", percent(identified.wrong_match)],
+        ["Strangers given a match, or a watchlist alert", percent(identified.stranger_match)],
+        ["Watchlisted callers missed", percent(identified.watchlist_miss)],
+        ["Raised speaker_changed", percent(identified.speaker_changed)],
+        ["Raised poor_audio", percent(identified.poor_audio)],
     ]

@@ -32,15 +32,15 @@ def download(settings: "Settings", as_json: bool) -> None:
 @json_option
 @with_settings("models")
 def list_models(settings: "Settings", as_json: bool) -> None:
-    """Show which models are installed, and the best profile they allow."""
+    """Show which models are installed, and the default profile."""
     _show(settings, as_json)
 
 
 def _show(settings: "Settings", as_json: bool) -> None:
-    from ...pipelines.profiles import best_profile
+    from ...pipelines.profiles import default_profile, installed_profiles
 
     folder = settings.models
-    profile = best_profile(folder)
+    profile, installed = default_profile(folder, settings.home), installed_profiles(folder)
     if as_json:
         listed = [vars(model) | {"installed": model.installed(folder)} for model in pretrained.MODELS]
         click.echo(json.dumps({"folder": str(folder), "best_profile": profile, "models": listed}))
@@ -48,6 +48,10 @@ def _show(settings: "Settings", as_json: bool) -> None:
     click.echo(f"Models in {printable(folder)}")
     for model in pretrained.MODELS:
         state = "installed" if model.installed(folder) else "missing"
-        click.echo(f"  {model.title:<20}{state:<11}for {model.profile}")
-    advice = "" if profile == "full" else " (`callprint models download` fetches the rest)"
-    click.echo(f"Best profile: {profile}{advice}")
+        also = ", and for challenges" if model is pretrained.VOSK else ""
+        click.echo(f"  {model.title:<20}{state:<11}for {model.profile}{also}")
+    if profile != "fast" and "fast" in installed:
+        advice = ", which this site has calibrated; `callprint calibrate --profile fast` moves it to fast"
+    else:
+        advice = "" if "full" in installed else " (`callprint models download` fetches the rest)"
+    click.echo(f"Default profile: {profile}{advice}")

@@ -3,7 +3,7 @@
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -13,8 +13,8 @@ from ...models.errors import CallprintError
 from .common import Command, printable, with_settings
 
 if TYPE_CHECKING:
-    from ...pipelines.engine import Engine
     from ..settings import Settings
+    from ..speakers.roster import Roster
     from ..store import Store
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
@@ -37,13 +37,13 @@ def opened(settings: "Settings") -> "Store":
     return click.get_current_context().with_resource(open_store(settings))
 
 
-def engine_loader(settings: "Settings") -> Callable[[], "Engine"]:
-    from ...pipelines.engine import Engine
-    from ...pipelines.profiles import best_profile
+def opened_roster(settings: "Settings") -> "Roster":
+    """The models and the store, until the command ends."""
+    from ..speakers.roster import Roster
 
-    return functools.partial(
-        Engine, settings.profile or best_profile(settings.models), settings.models, settings.home
-    )
+    roster = Roster.open(settings)
+    click.get_current_context().with_resource(roster.store)
+    return roster
 
 
 def actor() -> str:

@@ -11,8 +11,8 @@ from .records import (
     actor,
     confirm,
     counted,
-    engine_loader,
     opened,
+    opened_roster,
     say,
     say_json,
     say_table,
@@ -123,12 +123,13 @@ def remove(store: "Store", speaker: str, yes: bool) -> None:
 @with_settings("models", "profile", "database_url")
 def remove_recording(settings: "Settings", speaker: str, recording: str, yes: bool) -> None:
     """Erase one recording, and rebuild the voiceprint from the rest."""
-    from ..speakers.enrolling import rebuild_speaker
+    from ..speakers.rebuilding import rebuild_speaker
 
     confirm(f"Erase recording {recording} of {speaker}?", yes)
-    store, engine = opened(settings), engine_loader(settings)()
+    roster = opened_roster(settings)
+    store = roster.store
     store.voices.remove(speaker, recording, actor=actor())
-    rebuild_speaker(store, engine, speaker)
+    rebuild_speaker(roster, speaker)
     say(f"Erased it. {speaker} has {store.speakers.get(speaker).speech_seconds:.1f} s of speech left.")
 
 
@@ -220,13 +221,14 @@ def rebuild(settings: "Settings", prune: bool) -> None:
     """Derive missing voiceprints now, as `serve` does in the background."""
     from tqdm import tqdm
 
-    from ..speakers.enrolling import rebuild_speaker
+    from ..speakers.rebuilding import rebuild_speaker
 
-    store, engine = opened(settings), engine_loader(settings)()
+    roster = opened_roster(settings)
+    store, engine = roster.store, roster.engine
     stale = tqdm(
         store.voices.stale(engine.fingerprint), desc="Rebuilding", unit="speaker", disable=None, leave=False
     )
-    built = sum(rebuild_speaker(store, engine, speaker) for speaker in stale)
+    built = sum(rebuild_speaker(roster, speaker) for speaker in stale)
     say(f"Rebuilt {counted(built, 'voiceprint')} for the {engine.profile} profile.")
     if left := store.voices.stale(engine.fingerprint):
         raise CallprintError(f"could not rebuild {counted(len(left), 'voiceprint')}: {', '.join(left[:10])}")

@@ -30,8 +30,9 @@ def verify(
     Exits 0 if every claim is accepted, 1 if one is not, and 2 on an error.
     """
     from ...pipelines.frontend.audio import read_audio
+    from ..calls.stream import Stream
     from ..events import encode
-    from ..verifier import Stream, Verifier
+    from ..verifier import Verifier
 
     status = 0
     with Verifier(settings) as verifier:
@@ -43,7 +44,7 @@ def verify(
                 click.echo(f"Error: {printable(error)}", err=True)
                 status = 2
                 continue
-            for event in Stream(verifier, claim, "file", os.fspath(path), actor()).events([samples]):
+            for event in Stream(verifier.roster, claim, "file", os.fspath(path), actor()).events([samples]):
                 if as_json:
                     click.echo(encode(event))
                 if event["type"] == "call.ended":
@@ -75,10 +76,10 @@ def describe(event: Event) -> str:
 
 
 def _rebuild(verifier: Verifier) -> None:
-    from ..speakers.enrolling import rebuild_speaker
+    from ..speakers.rebuilding import rebuild_speaker
 
     if stale := verifier.store.voices.stale(verifier.engine.fingerprint):
         from tqdm import tqdm
 
         for speaker in tqdm(stale, "Rebuilding voiceprints for these models", unit="speaker", disable=None):
-            rebuild_speaker(verifier.store, verifier.engine, speaker)
+            rebuild_speaker(verifier.roster, speaker)

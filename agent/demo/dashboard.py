@@ -15,8 +15,8 @@ from ...telephony.dialer import place_call
 from ..calls.prompts import CLIPS
 from ..node.service import Service
 from ..speakers.enrolling import enroll_speaker
+from ..speakers.roster import Roster
 from ..store.voices import Enrollment
-from ..verifier import Verifier
 
 PAUSE_SECONDS = 2
 # The caller's number, the claim, and who speaks in turn.
@@ -32,8 +32,8 @@ SAMPLE_CALLS = (
 async def offer_dashboard(service: Service, say: Callable[[str], None]) -> None:
     """Returns on Enter, Ctrl-C or SIGTERM."""
     loop, finished = asyncio.get_running_loop(), asyncio.Event()
-    await service.run(_watchlist_stranger)
-    await service.refresh()
+    await service.jobs.run(_watchlist_stranger)
+    await service.speakers.refresh()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         loop.add_signal_handler(number, finished.set)
 
@@ -64,10 +64,10 @@ def _speech(voices: list[str]) -> Samples:
     return np.concatenate([*(clip[: 8 * RATE] for clip in clips[:-1]), clips[-1]])
 
 
-def _watchlist_stranger(verifier: Verifier) -> None:
+def _watchlist_stranger(roster: Roster) -> None:
     recordings = [Recording(_speech(["stranger"]), None, "An earlier call")]
     request = Enrollment("known-fraudster", recordings, "demo", legal_basis="a synthetic voice")
-    enroll_speaker(verifier.store, verifier.engine, request)
+    enroll_speaker(roster, request)
 
 
 async def _keep_calling(uri: str, caller: str, claim: str | None, samples: Samples, delay: float) -> None:

@@ -16,7 +16,7 @@ _GAUGES = {
     "workers_replaced": "Workers that have died or hung since the start",
     "lag_seconds": "How long the oldest request has waited for a worker",
     "load": "The share of their time that the workers need to keep up",
-    "reduced": "1 while settled calls get fewer looks",
+    "reduced": "1 while settled calls are scored less",
     "refusing": "1 while new calls are refused for the load",
     "redis": "1 while Redis answers",
     "database": "1 while the database answers",
@@ -42,7 +42,7 @@ class Metrics:
         )
         self._to_decision = Histogram(
             "callprint_decision_seconds",
-            "Audio heard before a call's first accept or reject",
+            "Audio received before a call's first accept or reject",
             buckets=(1, 2, 3, 5, 7, 10, 15, 20, 30, 60),
             registry=registry,
         )

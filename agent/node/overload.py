@@ -27,9 +27,18 @@ MOST_COST_FACTOR = 3
 class Admission:
     """One call's place on the node."""
 
+    overload: "Overload"
     profile: Profile
     since: float | None
     """When the call began to cost something."""
+
+    @property
+    def reduced(self) -> bool:
+        return self.overload.reduced
+
+    def scored(self, seconds: float) -> None:
+        self.overload.scored_seconds += seconds
+        self.since = self.since or time.monotonic()
 
 
 class Overload:
@@ -37,12 +46,13 @@ class Overload:
 
     def __init__(self, pool: WorkerPool, profile: Profile) -> None:
         self.reduced = False
-        """Whether settled calls are to be looked at less often."""
+        """Whether settled calls are to be scored less."""
         self._pool = pool
         self._profile: Profile = profile
-        self._seats: set[Admission] = set()
+        self._admitted: set[Admission] = set()
         self._busy = self._calls = self._audio = 0.0  # running means; audio in seconds a second
-        self._heard_seconds = 0.0
+        self.scored_seconds = 0.0
+        """The audio scored since the last measurement."""
 
     @property
     def load(self) -> float:
@@ -50,12 +60,14 @@ class Overload:
         measured = self._busy * (self._calls / self._audio if self._audio > self._calls else 1)
         now, costs = time.monotonic(), self._pool.costs
         # Or it can have stalled, which a few calls cannot be blamed for.
-        measured = min(measured, MOST_COST_FACTOR * sum(costs[seat.profile] for seat in self._seats))
+        measured = min(
+            measured, MOST_COST_FACTOR * sum(costs[admission.profile] for admission in self._admitted)
+        )
         # A new call takes some seconds to show in the measure, so its likely cost stands in meanwhile.
         expected = sum(
-            costs[seat.profile] * math.exp((seat.since - now) / MEMORY_SECONDS)
-            for seat in self._seats
-            if seat.since is not None
+            costs[admission.profile] * math.exp((admission.since - now) / MEMORY_SECONDS)
+            for admission in self._admitted
+            if admission.since is not None
         )
         return measured + SPEECH_SHARE * expected / self._pool.size
 
@@ -64,28 +76,24 @@ class Overload:
         return self._weigh() >= REFUSE_AT
 
     @contextlib.contextmanager
-    def seat(self) -> Iterator[Admission]:
+    def admit(self) -> Iterator[Admission]:
         lighter = "fast" in self._pool.costs and self._weigh() >= LIGHTER_AT
         profile = "fast" if lighter else self._profile
         # A call keeps its profile, so a rush of `full` ones must count before their audio arrives.
-        seat = Admission(profile, time.monotonic() if profile == "full" else None)
-        self._seats.add(seat)
+        admission = Admission(self, profile, time.monotonic() if profile == "full" else None)
+        self._admitted.add(admission)
         try:
-            yield seat
+            yield admission
         finally:
-            self._seats.remove(seat)
-
-    def heard(self, seat: Admission, seconds: float) -> None:
-        self._heard_seconds += seconds
-        seat.since = seat.since or time.monotonic()
+            self._admitted.remove(admission)
 
     def measure(self, seconds: float, busy_seconds: float) -> None:
         """Takes in the last `seconds`, in which the workers together were busy for `busy_seconds`."""
         weight = 1 - math.exp(-seconds / MEMORY_SECONDS)
         self._busy += weight * (busy_seconds / seconds / self._pool.size - self._busy)
-        self._calls += weight * (len(self._seats) - self._calls)
-        self._audio += weight * (self._heard_seconds / seconds - self._audio)
-        self._heard_seconds = 0.0
+        self._calls += weight * (len(self._admitted) - self._calls)
+        self._audio += weight * (self.scored_seconds / seconds - self._audio)
+        self.scored_seconds = 0.0
         self._weigh()
 
     async def run(self) -> None:
@@ -99,7 +107,7 @@ class Overload:
         if self.reduced != (reduced := load >= (RESTORE_AT if self.reduced else REDUCE_AT)):
             self.reduced = reduced
             if reduced:
-                log.warning("Overloaded with %d calls: settled ones get fewer looks", len(self._seats))
+                log.warning("Overloaded with %d calls: settled ones are scored less", len(self._admitted))
             else:
                 log.info("No longer overloaded")
         return load

@@ -1,26 +1,29 @@
-"""One node: its sources, workers, Redis and HTTP server, and what the API can ask of all the nodes."""
+"""One node: starting its parts in order, admitting calls, and stopping."""
 
 import asyncio
 import contextlib
 import logging
 import secrets
 import socket
-from collections.abc import Callable, Coroutine
-from contextlib import AbstractContextManager, AsyncExitStack
+from collections.abc import Callable, Collection
+from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any, Self
 
-from redis.asyncio import BlockingConnectionPool, Redis
-
 from ...models.errors import CallprintError
-from ...pipelines.profiles import Profile, best_profile
+from ...pipelines.profiles import Profile, default_profile
+from ...pipelines.workers.messages import Start
 from ...pipelines.workers.pool import WorkerPool
-from ...pipelines.workers.process import WorkerSetup
-from ...telephony.call import Call, Samples, TelephonyError
+from ...telephony.call import Call, TelephonyError
 from ...telephony.streams.whip import WhipEndpoint
-from ..bus.cluster import CallError, Cluster, NoSuchCall, Subscription
+from ..api import create_app
+from ..bus.cluster import Cluster
+from ..bus.connection import connect
 from ..bus.embedded_redis import embedded_redis
 from ..bus.publisher import Publisher
+from ..bus.requests import GetStatus, Request
+from ..calls.challenges import can_challenge
+from ..calls.cluster_calls import ClusterCalls
 from ..calls.history import History
 from ..calls.live_call import Context
 from ..calls.prompts import Prompts
@@ -28,18 +31,19 @@ from ..calls.switchboard import Switchboard
 from ..events import Event
 from ..settings import Address, Settings
 from ..speakers.jobs import Jobs
-from ..speakers.sync import DetailReader, Rebuilder, SpeakerSync, keep_retention
+from ..speakers.rebuilding import Rebuilder
+from ..speakers.roster import policy_of
+from ..speakers.sync import DetailReader, SpeakerSync
 from ..store import open_store
-from ..verifier import Stream, Verifier, policy_of
+from ..store.privacy import Erasure
 from .http_server import serve_http
 from .metrics import Metrics
 from .overload import Overload
 from .sources import make_sources
+from .upkeep import keep_retention, kept_running
 
 log = logging.getLogger(__name__)
 
-REDIS_SECONDS = 5.0
-CONTROL_SECONDS = 70.0  # a transfer may ring for a minute
 FLUSH_SECONDS = 5.0
 HAND_OVER_SECONDS = 10.0
 
@@ -48,20 +52,20 @@ class Service:
     """Serves while entered. Leaving hangs up the calls that remain, so `drain` first."""
 
     def __init__(self, settings: Settings) -> None:
-        self.profile: Profile = settings.profile or best_profile(settings.models)
+        self.profile: Profile = settings.profile or default_profile(settings.models, settings.home)
         self.settings = settings.model_copy(update={"profile": self.profile})
         self.node = f"{socket.gethostname()}-{secrets.token_hex(3)}"
         self.addresses: dict[str, Address] = {}
+        self.jobs = Jobs(self.settings)
         self._taking_calls = False
-        self._jobs = Jobs(self.settings)
         self._metrics = Metrics(self._status)
-        self.run = self._jobs.run
-        self.metrics = self._metrics.text
-        screening = settings.screening
-        if screening and self.profile != "full" and any(rule.challenge for rule in screening.rules):
+        rules = settings.screening.rules if settings.screening else ()
+        if any(rule.challenge for rule in rules) and not can_challenge(settings.models):
             raise CallprintError(
-                f"a screening rule demands a challenge, which needs full, not {self.profile}"
+                "a screening rule demands a challenge, which needs Vosk; run `callprint models download`"
             )
+        if settings.transcripts and self.profile != "full":
+            log.warning('The %s profile makes no transcripts; set profile = "full" for them.', self.profile)
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as self._stack:
@@ -82,10 +86,10 @@ class Service:
 
     async def answer(self, call: Call) -> None:
         """What every source does with a new call. Returns when it has ended."""
-        with self._overload.seat() as seat:
-            live = await self._switchboard.answer(self._context, call, seat)
+        with self._overload.admit() as admission:
+            live = await self._switchboard.answer(call, admission)
         if live.forgotten:
-            self._publisher.forget_call(live.event["call_id"])
+            self._publisher.forget(Erasure(calls={live.event["call_id"]}))
         self._metrics.count(live.event, live.timeline.points)
 
     async def drain(self, seconds: float) -> None:
@@ -96,55 +100,13 @@ class Service:
         board.stop_screening()
         await _wait_while(lambda: board.is_screening, HAND_OVER_SECONDS)
 
-    async def calls(self, reference: str | None = None) -> list[Event]:
-        """The live calls of every node; or those with this id, header value or participant."""
-        if reference in self._switchboard.calls:
-            return [self._switchboard.calls[reference].event]
-        found = [
-            event for events in await self._cluster.ask_all("calls", reference=reference) for event in events
-        ]
-        # A caller chooses their own Call-ID, and must not be able to stand in for another call with it.
-        return [event for event in found if event["call_id"] == reference] or found
-
-    async def call(self, reference: str) -> dict[str, Any]:
-        """The `event` and `timeline` of a live call, or of one that ended in the last two minutes."""
-        views = [
-            view for views in await self._cluster.ask_all("views", reference=reference) for view in views
-        ]
-        views = [view for view in views if view["event"]["call_id"] == reference] or views
-        live = [view for view in views if view["event"]["type"] != "call.ended"]
-        return _only(live or sorted(views, key=lambda view: view["event"]["time"])[-1:], reference)
-
-    async def claim(self, reference: str, speaker: str | None) -> Event | None:
-        """None if there is no such call yet: the claim then waits two minutes for it."""
-        if calls := await self.calls(reference):
-            return await self._control(_only(calls, reference), "claim", {"speaker": speaker})
-        with contextlib.suppress(NoSuchCall):
-            if (await self.call(reference))["event"]["call_id"] == reference:
-                raise CallError("the call has ended")
-        await self._cluster.ask_all("expect", reference=reference, speaker=speaker)
-        return None
-
-    async def control(self, reference: str, action: str, **details: Any) -> Event:
-        """pause, resume, hangup, transfer(target), challenge(speak) or enroll(speaker, consent, actor)."""
-        return await self._control(_only(await self.calls(reference), reference), action, details)
-
-    def subscribe(self) -> AbstractContextManager[Subscription]:
-        return self._cluster.subscribe()
-
-    async def verify(self, samples: Samples, claim: str | None, name: str, actor: str) -> list[Event]:
-        return await self.run(_verify, samples, claim, name, actor)
-
-    async def refresh(self) -> None:
-        """Takes up changes to speakers now, rather than at the next poll."""
-        await self._follower.refresh()
-
     async def nodes(self) -> list[dict[str, Any]]:
-        return await self._cluster.ask_all("status")
+        return await self._cluster.ask_all(GetStatus())
+
+    def metrics(self) -> bytes:
+        return self._metrics.text()
 
     async def _start(self) -> None:
-        from ..api import create_app  # which imports this module for its types
-
         settings, stack = self.settings, self._stack
         prompts = Prompts(settings.screening.greeting if settings.screening else None)
         self.store = store = stack.enter_context(open_store(settings))
@@ -152,70 +114,49 @@ class Service:
         if not settings.api_token:
             store.tokens.create_first(self.token_file)
         self.redis_url = settings.redis_url or await stack.enter_async_context(embedded_redis(settings.home))
-        redis = await stack.enter_async_context(_redis(self.redis_url))
-        detail, speech = DetailReader(settings), prompts.challenge("")
-        setup = WorkerSetup(self.profile, settings.models, settings.home, policy_of(settings), detail, speech)
-        self._pool = pool = await stack.enter_async_context(WorkerPool(settings.workers, setup))
+        redis = await stack.enter_async_context(connect(self.redis_url))
+
+        setup = Start(
+            self.profile, settings.models, settings.home, policy_of(settings), prompts.challenge("")
+        )
+        workers = WorkerPool(settings.workers, setup, DetailReader(store, settings.workers))
+        self._pool = pool = await stack.enter_async_context(workers)
         self.fingerprint = pool.fingerprint
         self._overload = Overload(pool, self.profile)
-        stack.push_async_callback(self._jobs.close)
+        stack.push_async_callback(self.jobs.close)
 
         self._directory = directory = await asyncio.to_thread(store.directory, self.fingerprint)
-        self._cluster = cluster = Cluster(redis, self.node, self._handle)
-        claim_used = partial(cluster.ask_all, "expect", speaker=None)
-        self._switchboard = board = Switchboard(
-            store, settings.screening, lambda used: claim_used(reference=used)
-        )
-        self._publisher = Publisher(redis, board.repeat_states)
-        self._publisher.forget(directory.erased)
         self._history = history = History(store, settings)
-        self._follower = SpeakerSync(directory, pool, self._speakers_changed)
-        self._rebuilder = Rebuilder(store, self.fingerprint, self._jobs, settings.workers, self._claimed)
-        self._context = Context(
-            self.node,
-            self.profile,
-            directory,
-            pool,
-            self._overload,
-            self._jobs,
-            history,
-            prompts,
-            self._publish,
-            board.expected_claim,
+        self._cluster = cluster = Cluster(redis, self.node, self._handle)
+        context = Context(
+            self.node, settings, store, directory, pool, self.jobs, history, prompts, self._publish
         )
+        self._switchboard = board = Switchboard(context, cluster.ask_all)
+        self.calls = ClusterCalls(cluster, board)
+        self._publisher = Publisher(redis, board.repeat_states)
+        self._publisher.forget(directory.erasure)
+        self.speakers = SpeakerSync(directory, pool, self._speakers_changed)
+        self._rebuilder = Rebuilder(store, self.fingerprint, self.jobs, settings.workers, board.claims)
         await pool.catch_up()
-        for part in (self._publisher, cluster, history, self._follower, self._rebuilder, self._overload):
-            self._keep(part.run)
-        self._keep(partial(keep_retention, store, settings))
+        for part in (self._publisher, cluster, history, self.speakers, self._rebuilder, self._overload):
+            await stack.enter_async_context(kept_running(part.run))
+        await stack.enter_async_context(kept_running(partial(keep_retention, store, settings)))
         stack.push_async_callback(self._flush)
+        await self._listen()
 
-        self.sources = make_sources(settings, self.answer, self._admit)
+    async def _listen(self) -> None:
+        stack = self._stack
+        self.sources = make_sources(self.settings, self.answer, self._admit)
         self.whip: WhipEndpoint = self.sources["webrtc"]
         app = create_app(self)
-        self._keep(app.state.authenticator.follow_revocations)
-        self.addresses["http"] = await stack.enter_async_context(serve_http(app, settings))
-        stack.callback(cluster.end_subscriptions)
+        await stack.enter_async_context(kept_running(app.state.authenticator.follow_revocations))
+        self.addresses["http"] = await stack.enter_async_context(serve_http(app, self.settings))
+        stack.callback(self._cluster.end_subscriptions)
         for name, source in self.sources.items():
             await stack.enter_async_context(source)
             if address := getattr(source, "address", None):
                 self.addresses[name] = Address(*address)
         self._taking_calls = True
-
-    def _keep(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        async def keep() -> None:
-            while True:
-                try:
-                    await work()
-                except Exception:
-                    log.exception("Fault in the background; starting that work again")
-                    await asyncio.sleep(1)
-
-        async def stop() -> None:
-            task.cancel()
-            await asyncio.wait([task])
-
-        task = asyncio.create_task(keep())
-        self._stack.push_async_callback(stop)
 
     async def _flush(self) -> None:
         await asyncio.gather(self._publisher.flush(FLUSH_SECONDS), self._history.flush(FLUSH_SECONDS))
@@ -227,26 +168,19 @@ class Service:
         self._metrics.refused.inc()
         return False
 
-    def _publish(self, event: Event) -> None:
-        self._publisher.publish(event)
+    def _publish(self, event: Event, subjects: Collection[str]) -> None:
+        self._publisher.publish(event, subjects)
         self._cluster.deliver(event)
 
-    def _speakers_changed(self, erased: set[str]) -> None:
-        self._switchboard.speakers_changed(erased)
-        self._publisher.forget(erased)
-        if erased:
-            self._jobs.recycle()
+    def _speakers_changed(self, erasure: Erasure) -> None:
+        self._switchboard.speakers_changed(erasure)
+        self._publisher.forget(erasure)
+        if erasure:
+            self.jobs.recycle()
         self._rebuilder.wake()
 
-    def _claimed(self) -> set[str]:
-        return {claim for live in self._switchboard.calls.values() if (claim := live.event["claim"])}
-
-    async def _control(self, call: Event, action: str, details: dict[str, Any]) -> Event:
-        request = {"call_id": call["call_id"], "action": action, "details": details}
-        return await self._cluster.ask(call["node"] or "", "control", CONTROL_SECONDS, **request)
-
-    async def _handle(self, request: str, arguments: dict[str, Any]) -> Any:
-        return self._status() if request == "status" else await self._switchboard.handle(request, arguments)
+    async def _handle(self, request: Request) -> Any:
+        return self._status() if isinstance(request, GetStatus) else await self._switchboard.handle(request)
 
     def _status(self) -> dict[str, Any]:
         return {
@@ -261,29 +195,11 @@ class Service:
             "reduced": self._overload.reduced,
             "refusing": self._overload.refusing,
             "redis": self._publisher.connected,
-            "database": self._follower.connected,
+            "database": self.speakers.connected,
             "verdicts_unpublished": self._publisher.lost,
             "rebuilding": self._rebuilder.waiting,
             "speakers": len(self._directory.summaries),
         }
-
-
-def _redis(url: str) -> Redis:
-    try:
-        timeouts = dict.fromkeys(("timeout", "socket_timeout", "socket_connect_timeout"), REDIS_SECONDS)
-        return Redis.from_pool(BlockingConnectionPool.from_url(url, **timeouts))
-    except ValueError:
-        raise CallprintError(
-            "redis_url must be redis://HOST:PORT, rediss://HOST:PORT or unix://PATH"
-        ) from None
-
-
-def _only(found: list[Any], reference: str) -> Any:
-    if not found:
-        raise NoSuchCall(f"there is no live call {reference[:128]!r}")
-    if len(found) > 1:
-        raise CallError(f"{len(found)} live calls go by {reference[:128]!r}: use the call's id")
-    return found[0]
 
 
 async def _wait_while(condition: Callable[[], object], seconds: float) -> None:
@@ -291,7 +207,3 @@ async def _wait_while(condition: Callable[[], object], seconds: float) -> None:
         async with asyncio.timeout(seconds):
             while condition():  # noqa: ASYNC110
                 await asyncio.sleep(0.05)
-
-
-def _verify(verifier: Verifier, samples: Samples, claim: str | None, name: str, actor: str) -> list[Event]:
-    return list(Stream(verifier, claim, "file", name, actor).events([samples]))

@@ -1,30 +1,23 @@
-"""Where the store meets the core: enrolling, rebuilding voiceprints, and loading the gallery."""
+"""Enrolling a speaker: the voiceprint is prepared first, which takes seconds, and then saved."""
 
-import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from ...pipelines.engine import Engine
-from ...pipelines.speakers.enrollment import (
-    MIN_SPEECH_SECONDS,
+from ...pipelines.enrollment import (
     TooLittleSpeechError,
     VoiceMismatchError,
-    derive,
+    add_speech,
     enroll,
     similar_voices,
 )
-from ...pipelines.speakers.gallery import Gallery
-from ...pipelines.speakers.voiceprint import Recording, Voiceprint
+from ...pipelines.speakers.voiceprint import MIN_SPEECH_SECONDS, Recording, Voiceprint
 from ..store import Store
-from ..store.errors import UnavailableError, VoiceChangedError
-from ..store.keys import DamagedError
+from ..store.errors import VoiceChangedError
 from ..store.voices import Enrollment
-
-logger = logging.getLogger(__name__)
+from .rebuilding import rebuild_speaker
+from .roster import Roster
 
 _ATTEMPTS = 5
-# Less than enrollment takes, so that a new model which counts speech differently turns nobody out.
-_KEEP_SECONDS = MIN_SPEECH_SECONDS * 0.7
 
 
 @dataclass(frozen=True)
@@ -39,106 +32,51 @@ class Enrolled:
     needed_seconds: float = MIN_SPEECH_SECONDS
 
 
-class Roster:
-    """One engine's gallery, kept in step with the store."""
+@dataclass(frozen=True)
+class Prepared:
+    """An enrollment that has passed its checks against the voice at `version`, and is not yet stored."""
 
-    def __init__(self, store: Store, engine: Engine) -> None:
-        self._store = store
-        self._engine = engine
-        self.directory = store.directory(engine.fingerprint)
-        self.gallery = self._build()
+    request: Enrollment
+    version: int
+    derived: tuple[str, Voiceprint] | None
+    result: Enrolled
 
-    def refresh(self) -> set[str]:
-        """Names the speakers who changed. If any did, `gallery` is a new one."""
-        if changed := self.directory.refresh():
-            self.gallery = self._build()
-        return changed
-
-    def warnings(self, speaker: str, voiceprint: Voiceprint) -> list[str]:
-        return [
-            f"{speaker} sounds like {other}, who is "
-            + ("on the watchlist" if other in self.directory.watchlist else "already enrolled")
-            for other in similar_voices(self.gallery, voiceprint)
-            if other != speaker
-        ]
-
-    def _build(self) -> Gallery:
-        summaries = dict(self.directory.summaries)
-        return Gallery(self._engine, summaries, self._detail, self.directory.watchlist & summaries.keys())
-
-    def _detail(self, speaker: str) -> bytes | None:
-        try:
-            voiceprint = self._store.voices.voiceprint(speaker, self._engine.fingerprint)
-        except UnavailableError as error:
-            logger.warning("%s", error)
-            return None
-        return voiceprint.detail if voiceprint else None
+    def save(self, store: Store, confirm: Callable[[], None] = lambda: None) -> Enrolled:
+        store.voices.save(self.request, self.version, self.result.speech_seconds, self.derived, confirm)
+        return self.result
 
 
 def enroll_speaker(
-    store: Store, engine: Engine, request: Enrollment, roster: Roster | None = None, *, collect: bool = False
+    roster: Roster, request: Enrollment, *, collect: bool = False, warn: bool = True
 ) -> Enrolled:
     """Enrolls, adds to or replaces a voice. An error leaves the speaker as they were.
 
-    With a `roster`, the result warns of voices like this one. With `collect`, speech that is still too
-    little is kept, for a later call to complete.
+    With `collect`, speech that is still too little is kept, for a later call to complete. With `warn`, the
+    result names the voices that are like this one.
     """
     for _ in range(_ATTEMPTS - 1):
         try:
-            return _enroll(store, engine, request, roster, collect)
+            return prepare(roster, request, collect=collect, warn=warn).save(roster.store)
         except VoiceChangedError:
             continue
-    return _enroll(store, engine, request, roster, collect)
+    return prepare(roster, request, collect=collect, warn=warn).save(roster.store)
 
 
-def rebuild(store: Store, engine: Engine, first: Collection[str] = ()) -> Iterator[str]:
-    """Derives the voiceprints that this engine lacks, `first` first, and yields each speaker once saved.
-
-    Stop whenever you like: the next run goes on from there.
-    """
-    for speaker in store.voices.stale(engine.fingerprint, first):
-        if rebuild_speaker(store, engine, speaker):
-            yield speaker
-
-
-def rebuild_speaker(store: Store, engine: Engine, speaker: str) -> bool:
-    """False if there was nothing to do, or the speaker's recordings are damaged or now too few."""
-    try:
-        if store.voices.voiceprint(speaker, engine.fingerprint):
-            return False
-        voice = store.voices.read(speaker)
-    except DamagedError as error:
-        logger.error("%s", error)
-        return False
-    if not voice.enrolled:
-        return False
-    try:
-        voiceprint = derive(engine, voice.recordings)
-        if voiceprint.speech_seconds < _KEEP_SECONDS:
-            raise TooLittleSpeechError(voiceprint.speech_seconds)
-    except TooLittleSpeechError as error:
-        logger.warning("%s is no longer enrolled: %s", speaker, error)
-        store.voices.unenroll(speaker, voice.version, error.speech_seconds)
-        return False
-    store.voices.cache(speaker, voice.version, engine.fingerprint, voiceprint)
-    return True
-
-
-def _enroll(
-    store: Store, engine: Engine, request: Enrollment, roster: Roster | None, collect: bool
-) -> Enrolled:
-    speaker = request.speaker
+def prepare(roster: Roster, request: Enrollment, *, collect: bool = False, warn: bool = True) -> Prepared:
+    store, speaker = roster.store, request.speaker
     voice = store.voices.admit(request)
-    new = _unheard(request.recordings, voice.recordings)
+    new = _not_held(request.recordings, voice.recordings)
     request = replace(request, recordings=new)
     if voice.enrolled and not new:
-        store.voices.save(request, voice.version, 0.0, None)
-        return Enrolled(speaker, 0, True, store.speakers.get(speaker).speech_seconds)
+        result = Enrolled(speaker, 0, True, store.speakers.get(speaker).speech_seconds)
+        return Prepared(request, voice.version, None, result)
     try:
         if voice.enrolled:
-            voiceprint = enroll(engine, new, voice.recordings, roster.gallery.cohort if roster else None)
+            rebuild_speaker(roster, speaker)
+            roster.refresh()
+            voiceprint = add_speech(roster.gallery, roster.policy, speaker, voice.recordings, new)
         else:
-            voiceprint = enroll(engine, [*voice.recordings, *new])
+            voiceprint = enroll(roster.engine, [*voice.recordings, *new])
     except VoiceMismatchError:
         if voice.recordings:
             store.audit.add(request.actor, "speech_refused", speaker)
@@ -146,16 +84,26 @@ def _enroll(
     except TooLittleSpeechError as error:
         if not collect or voice.enrolled or request.replace:
             raise
-        store.voices.save(request, voice.version, error.speech_seconds, None)
-        return Enrolled(speaker, len(new), False, error.speech_seconds)
-    if roster:
+        return Prepared(
+            request, voice.version, None, Enrolled(speaker, len(new), False, error.speech_seconds)
+        )
+    if warn:
         roster.refresh()
-    warnings = roster.warnings(speaker, voiceprint) if roster else []
-    store.voices.save(request, voice.version, voiceprint.speech_seconds, (engine.fingerprint, voiceprint))
-    return Enrolled(speaker, len(new), True, voiceprint.speech_seconds, warnings)
+    warnings = warnings_for(roster, speaker, voiceprint) if warn else []
+    result = Enrolled(speaker, len(new), True, voiceprint.speech_seconds, warnings)
+    return Prepared(request, voice.version, (roster.engine.fingerprint, voiceprint), result)
 
 
-def _unheard(offered: Sequence[Recording], held: Sequence[Recording]) -> list[Recording]:
-    heard = {recording.samples.tobytes() for recording in held}
+def warnings_for(roster: Roster, speaker: str, voiceprint: Voiceprint) -> list[str]:
+    return [
+        f"{speaker} sounds like {other}, who is "
+        + ("on the watchlist" if other in roster.directory.watchlist else "already enrolled")
+        for other in similar_voices(roster.gallery, voiceprint)
+        if other != speaker
+    ]
+
+
+def _not_held(offered: Sequence[Recording], held: Sequence[Recording]) -> list[Recording]:
+    known = {recording.samples.tobytes() for recording in held}
     distinct = {recording.samples.tobytes(): recording for recording in offered}
-    return [recording for samples, recording in distinct.items() if samples not in heard]
+    return [recording for samples, recording in distinct.items() if samples not in known]

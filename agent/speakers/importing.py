@@ -1,24 +1,24 @@
 """Enrolls a manifest's rows in parallel. Running it again adds only what is missing."""
 
-import multiprocessing
-import signal
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 
 from ...models.errors import CallprintError
-from ...pipelines.engine import Engine
 from ...pipelines.evaluation.manifest import Row
 from ...pipelines.frontend.audio import read_audio
 from ...pipelines.speakers.voiceprint import Recording
 from ..numbers import require_e164
-from ..store import Store
+from ..settings import Settings
 from ..store.errors import UnavailableError
 from ..store.keys import DamagedError
 from ..store.voices import MAX_VOICE_SECONDS, Enrollment
 from .enrolling import enroll_speaker
+from .jobs import roster_pool
+from .roster import Roster
 
 # Starting a process and loading its models costs about as much as enrolling this many speakers.
 _SPEAKERS_PER_WORKER = 8
@@ -37,49 +37,27 @@ class Imported:
 
 
 def import_rows(
-    store: Store,
-    engine: Engine,
-    load_engine: Callable[[], Engine],
-    rows: Sequence[Row],
-    terms: Enrollment,
-    workers: int,
+    roster: Roster, settings: Settings, rows: Sequence[Row], terms: Enrollment
 ) -> Iterator[Imported]:
-    """`terms` holds what the rows share; a row's own consent overrides it. Workers call `load_engine`."""
+    """`terms` holds what the rows share; a row's own consent overrides it."""
     by_speaker: dict[str | None, list[Row]] = defaultdict(list)
     for row in rows:
         by_speaker[row.speaker].append(row)
     if nameless := by_speaker.pop(None, None):
         yield Imported(None, len(nameless), 0, [(row, "names no speaker") for row in nameless])
-    workers = min(workers, len(by_speaker) // _SPEAKERS_PER_WORKER)
+    workers = min(settings.workers, len(by_speaker) // _SPEAKERS_PER_WORKER)
     if workers < 2:
-        yield from (_import_speaker(store, engine, terms, theirs) for theirs in by_speaker.values())
+        yield from (_import_speaker(roster, theirs, terms) for theirs in by_speaker.values())
         return
-    pool = ProcessPoolExecutor(
-        workers, multiprocessing.get_context("spawn"), _start, (store, load_engine, terms)
-    )
     try:
-        yield from pool.map(_work, by_speaker.values())
+        with roster_pool(settings, workers) as pool:
+            yield from pool.map(partial(_import_speaker, terms=terms), by_speaker.values())
     except BrokenExecutor as error:
         raise CallprintError("a worker process stopped: run the import again to go on") from error
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
-_worker: tuple[Store, Engine, Enrollment]
-
-
-def _start(store: Store, load_engine: Callable[[], Engine], terms: Enrollment) -> None:
-    global _worker
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    _worker = store, load_engine(), terms
-
-
-def _work(rows: list[Row]) -> Imported:
-    return _import_speaker(*_worker, rows)
-
-
-def _import_speaker(store: Store, engine: Engine, terms: Enrollment, rows: list[Row]) -> Imported:
-    speaker = rows[0].speaker or ""
+def _import_speaker(roster: Roster, rows: list[Row], terms: Enrollment) -> Imported:
+    store, speaker = roster.store, rows[0].speaker or ""
     failures: list[tuple[Row, str]] = []
     readable: list[tuple[Row, Recording]] = []
     for row in rows:
@@ -105,7 +83,7 @@ def _import_speaker(store: Store, engine: Engine, terms: Enrollment, rows: list[
             as_of=_LONG_AGO,
         )
         try:
-            return enroll_speaker(store, engine, request).added
+            return enroll_speaker(roster, request, warn=False).added
         except CallprintError as error:
             if isinstance(error, UnavailableError) and not isinstance(error, DamagedError):
                 raise

@@ -1,18 +1,15 @@
-"""Background processes for long work, so that enrolling or verifying a file never delays a live call."""
+"""A node's long work, done in the batch pool, so that enrolling or verifying a file never delays a call."""
 
 import asyncio
-import functools
-import multiprocessing
-import os
-import signal
-import threading
 from collections.abc import Callable
-from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from concurrent.futures import BrokenExecutor
+from functools import partial
+from typing import Concatenate, ParamSpec, TypeVar
 
 from ...models.errors import CallprintError
+from ...pipelines.workers.batch import BatchPool
 from ..settings import Settings
-from ..verifier import Verifier
+from .roster import Roster
 
 MAX_WAITING = 32
 
@@ -24,27 +21,29 @@ class Busy(CallprintError):
     """The work was not done, but may be if asked for again."""
 
 
+def roster_pool(settings: Settings, size: int) -> BatchPool[Roster]:
+    return BatchPool(size, partial(Roster.open, settings))
+
+
 class Jobs:
-    """Processes start on first use, and each keeps a `Verifier`."""
+    """Processes start on first use."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._waiting = 0
-        self._pool: ProcessPoolExecutor | None = None
+        self._pool: BatchPool[Roster] | None = None
         self._retiring: set[asyncio.Task[None]] = set()
 
     async def run(
-        self, function: Callable[Concatenate[Verifier, P], T], *args: P.args, **kwargs: P.kwargs
+        self, function: Callable[Concatenate[Roster, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         if self._waiting >= MAX_WAITING + self._settings.workers:
             raise Busy("too much work is waiting; try again shortly")
-        pool = self._pool = self._pool or ProcessPoolExecutor(
-            self._settings.workers, multiprocessing.get_context("spawn"), _prepare
-        )
+        pool = self._pool = self._pool or roster_pool(self._settings, self._settings.workers)
         self._waiting += 1
         try:
-            return await asyncio.wrap_future(pool.submit(_run, self._settings, function, args, kwargs))
-        except BrokenProcessPool:
+            return await asyncio.wrap_future(pool.submit(function, *args, **kwargs))
+        except BrokenExecutor:
             if self._pool is pool:
                 self._pool = None
             raise Busy("the process that was doing this stopped; try again") from None
@@ -55,30 +54,11 @@ class Jobs:
         """The processes end once their work is done, and the voiceprints in their memory go with them."""
         pool, self._pool = self._pool, None
         if pool:
-            task = asyncio.create_task(asyncio.to_thread(pool.shutdown))
+            task = asyncio.create_task(asyncio.to_thread(pool.close, finish=True))
             self._retiring.add(task)
             task.add_done_callback(self._retiring.discard)
 
     async def close(self) -> None:
         if self._pool:
-            await asyncio.to_thread(self._pool.shutdown, cancel_futures=True)
+            await asyncio.to_thread(self._pool.close)
         await asyncio.gather(*self._retiring)
-
-
-def _prepare() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.nice(5)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-
-
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
-
-
-_verifier: Callable[..., Verifier] = functools.cache(Verifier)
-
-
-def _run(settings: Settings, function: Callable[..., T], args: Any, kwargs: Any) -> T:
-    return function(_verifier(settings), *args, **kwargs)

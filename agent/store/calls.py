@@ -85,7 +85,7 @@ class Calls:
         self,
         event: Mapping[str, Any],
         timeline: Sequence[Mapping[str, Any]] = (),
-        course: CallSummary | None = None,
+        summary: CallSummary | None = None,
     ) -> None:
         """Stores a `call.ended` event, and audits its verdicts. Recording it again changes nothing.
 
@@ -93,10 +93,10 @@ class Calls:
         """
         points = [{name: point.get(name) for name in TIMELINE_FIELDS} for point in (*timeline, event)]
         decided = [point for point in points if point["decision"] in ("accept", "reject")]
-        call, course = event["call_id"], course or CallSummary(event)
-        subjects = course.subjects | subjects_of(event)
+        call, summary = event["call_id"], summary or CallSummary(event)
+        subjects = summary.subjects | subjects_of(event)
         named = subjects | speakers_in(event)
-        rejected = {claim for claim, last in dict(list(course.verdicts)).items() if last == "reject"}
+        rejected = {claim for claim, last in dict(list(summary.verdicts)).items() if last == "reject"}
         # An index takes only so much, and these are the caller's to choose. The event keeps them whole.
         columns = {
             name: _cut(event.get(name)) for name in ("external_id", "caller", "callee", "claim", "match")
@@ -117,9 +117,9 @@ class Calls:
             if sql.scalar(sa.select(sa.exists().where(calls.c.id == call))):
                 return
             if subjects or event["alerts"]:
-                _note_verdicts(sql, "callprint", "verdict", event, course)
+                _note_verdicts(sql, "callprint", "verdict", event, summary)
             # During the call, or while its record waited out a database fault.
-            since = erasures.c.speaker.in_(named), erasures.c.erased_at >= course.started
+            since = erasures.c.speaker.in_(named), erasures.c.erased_at >= summary.started
             erased = set(sql.scalars(sa.select(erasures.c.speaker).where(*since)))
             if erased & subjects:
                 return
@@ -129,11 +129,11 @@ class Calls:
                 roles = {"subject": whole in subjects, "rejected": whole in rejected}
                 sql.execute(mentions.insert().values(speaker=speaker, call=call, **roles))
 
-    def record_verdicts(self, event: Mapping[str, Any], course: CallSummary, *, actor: str) -> None:
+    def record_verdicts(self, event: Mapping[str, Any], summary: CallSummary, *, actor: str) -> None:
         """For a file or a stream from Python, which the history does not keep."""
         with self._database.write() as sql:
             action = "file_verified" if event["source"] == "file" else "verdict"
-            _note_verdicts(sql, actor, action, event, course)
+            _note_verdicts(sql, actor, action, event, summary)
 
     def get(self, call: str) -> dict[str, Any]:
         """By our id or, failing that, the latest call with that external id. Includes `timeline`."""
@@ -181,11 +181,11 @@ def mentioning(speaker: str, *how: sa.ColumnElement[bool]) -> sa.ColumnElement[b
 
 
 def _note_verdicts(
-    sql: sa.Connection, actor: str, action: str, last: Mapping[str, Any], course: CallSummary
+    sql: sa.Connection, actor: str, action: str, last: Mapping[str, Any], summary: CallSummary
 ) -> None:
     """Audits them, and keeps from expiring whoever was recognized."""
     final = last["claim"] or last["match"], last["decision"]
-    for speaker, decision in dict.fromkeys((*course.verdicts, final)):
+    for speaker, decision in dict.fromkeys((*summary.verdicts, final)):
         note(
             sql,
             actor,
@@ -195,7 +195,7 @@ def _note_verdicts(
             decision=decision,
             alerts=last["alerts"],
         )
-    accepted = {claim for claim, decision in course.verdicts if decision == "accept"}
+    accepted = {claim for claim, decision in summary.verdicts if decision == "accept"}
     if heard := (accepted | {last["match"]}) - {None}:
         sql.execute(speakers.update().where(speakers.c.id.in_(heard)).values(last_used_at=now()))
 

@@ -1,9 +1,12 @@
 """What a speaker may ask for: erasure, and opting out."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import sqlalchemy as sa
 
+from ..numbers import to_e164
 from . import schema
 from .audit import note
 from .calls import mentioning
@@ -57,8 +60,32 @@ class Privacy:
             return describe(change.sql, speaker)
 
 
+@dataclass(frozen=True)
+class Erasure:
+    """The calls that go with some speakers, wherever they are held.
+
+    A call is a speaker's if they are one of its subjects, or it came from a number that is theirs alone. Its
+    subjects are whoever it claimed, matched or enrolled, and whoever alone had its number at the time.
+    """
+
+    speakers: Collection[str] = frozenset()
+    numbers: Collection[str] = frozenset()
+    region: str = ""
+    calls: Collection[str] = frozenset()  # that an earlier erasure covered while they were still going on
+
+    def __bool__(self) -> bool:
+        return bool(self.speakers or self.calls)
+
+    def covers(self, event: Mapping[str, Any], subjects: Iterable[str]) -> bool:
+        return (
+            event["call_id"] in self.calls
+            or any(speaker in self.speakers for speaker in subjects)
+            or (bool(self.numbers) and to_e164(event["caller"] or "", self.region) in self.numbers)
+        )
+
+
 def their_calls(speaker: str) -> sa.ColumnElement[bool]:
-    """The calls that claimed, matched or enrolled the speaker, or came from a number that is theirs alone."""
+    """`Erasure.covers`, for the history."""
     owned, other = schema.numbers.c, schema.numbers.alias()
     shared = sa.exists().where(other.c.number == owned.number, other.c.speaker != speaker)
     from_their_number = calls.c.caller_number.in_(

@@ -3,7 +3,7 @@
 import io
 import json
 import uuid
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
@@ -103,11 +103,17 @@ class Voices:
             return self._flac(sql, find(sql, speaker), recording)
 
     def save(
-        self, request: Enrollment, version: int, speech_seconds: float, derived: tuple[str, Voiceprint] | None
+        self,
+        request: Enrollment,
+        version: int,
+        speech_seconds: float,
+        derived: tuple[str, Voiceprint] | None,
+        confirm: Callable[[], None] = lambda: None,
     ) -> None:
         """Adds the request's recordings to the voice that was read at `version`, all or nothing.
 
         `derived` is the fingerprint and voiceprint of the whole, or None while it is too little to enroll.
+        `confirm` is called when nothing is left to wait for, and can still call it off by raising.
         """
         speaker = request.speaker
         encoded = [_encode(recording) for recording in request.recordings]
@@ -116,6 +122,7 @@ class Voices:
             self._check(change.sql, request, row)
             if row.voice_change != version:
                 raise VoiceChangedError(f"someone else is changing the voice of {speaker}: try again")
+            confirm()
             set_details(change, speaker, request.name, clean_numbers(request.numbers, self._region))
             if legal_basis := clean_text(request.legal_basis, "legal basis"):
                 watch(change, speaker, legal_basis, request.watchlist_days, request.actor)

@@ -1,40 +1,36 @@
-"""Sequential decisions on claims, under one false-accept budget for the whole call."""
+"""Accept thresholds, under one false-accept budget for the whole call."""
 
-import numpy as np
-from numpy.typing import NDArray
+import math
 
-from ...models.calibration import Calibration
-from ..speakers.accumulator import Look
-from ..speakers.tracking import MEMORY_SECONDS
+from ...models.calibration import REFERENCE_RATE
+from .evidence import EVIDENCE_SECONDS, Evidence, Score
 
-REJECT, UNDECIDED, ACCEPT = -1, 0, 1
 _FIRST_SHARE = 0.8
 _STRANGERS_MATCHED = 10  # the share of strangers given a match or a watchlist alert, in false-accept rates
+_CHALLENGE_LENIENCY = 20  # a few digits are too little speech for the call's own rate
 
 
 def attempt_share(attempt: int) -> float:
-    """The part of the budget for a call's nth pairing of a voice with a claim. The parts sum to 1."""
+    """The part of the budget for a call's nth attempt. The parts sum to 1."""
     return _FIRST_SHARE if attempt == 1 else (1 - _FIRST_SHARE) / (attempt * (attempt - 1))
 
 
-def screening_rate(rate: float, speakers: int) -> float:
-    """The rate for each of so many speakers, when a caller is tried against them all."""
-    return rate * min(1, _STRANGERS_MATCHED / max(1, speakers))
+def at_rate(threshold: float, tail: float, rate: float) -> float:
+    """Moves a threshold from the reference rate, by the measured or theoretical slope, whichever is safer."""
+    folds = math.log(REFERENCE_RATE / rate)
+    return max(threshold + max(folds * tail, folds), 1.0)
 
 
-def accept_threshold(
-    calibration: Calibration, rate: float, attempt: int, look: Look, peers: np.ndarray
-) -> np.ndarray:
+def claim_threshold(score: Score, evidence: Evidence, rate: float, attempt: int) -> float:
     """A long call renews its evidence, and each renewal is another chance to cross."""
-    renewals = max(1, look.voice_seconds / MEMORY_SECONDS)
-    return calibration.accept_threshold(rate * attempt_share(attempt) / renewals, peers, look.voice_seconds)
+    renewals = max(1, evidence.voice_seconds / EVIDENCE_SECONDS)
+    return at_rate(score.threshold, evidence.tail, rate * attempt_share(attempt) / renewals)
 
 
-def advance(
-    decisions: NDArray[np.int8], llrs: np.ndarray, accept_at: np.ndarray, reject_at: float, look: Look
-) -> NDArray[np.int8]:
-    """A decision is made at its line, and stands while the evidence stays on its side of zero."""
-    standing = np.where(decisions * llrs > 0, decisions, UNDECIDED)
-    if look.doubt is None:
-        standing = np.where(llrs >= accept_at, ACCEPT, np.where(llrs <= reject_at, REJECT, standing))
-    return standing.astype(np.int8)
+def identification_threshold(score: Score, evidence: Evidence, rate: float, voice: int, among: int) -> float:
+    """For a match or a watchlist alert, when the call's nth voice is tried against so many speakers."""
+    return claim_threshold(score, evidence, rate * min(1, _STRANGERS_MATCHED / max(1, among)), voice)
+
+
+def challenge_threshold(score: Score, evidence: Evidence, rate: float, challenge: int) -> float:
+    return at_rate(score.threshold, evidence.tail, _CHALLENGE_LENIENCY * rate * attempt_share(challenge))

@@ -1,45 +1,206 @@
-"""What a site asks of the decisions, and what it is told about a call."""
+"""The verdict on a call: one pure function of its state, the evidence and the registry."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import replace
+from typing import Literal, NamedTuple
 
-Decision = Literal["undecided", "accept", "reject", "no_claim", "not_enrolled"]
-Liveness = Literal["unchecked", "pending", "passed", "failed", "unavailable"]
+from . import thresholds
+from .evidence import EVIDENCE_SECONDS, Evidence, Score
+from .registry import Registry
+from .state import CallState
 
+Decision = Literal["undecided", "accept", "reject", "no_claim", "not_enrolled", "opted_out"]
 
-@dataclass(frozen=True)
-class Policy:
-    false_accept_rate: float = 0.001  # per call
-    shortlist: int = 100  # above so many speakers, only the claim and the likeliest few get frame LLRs
-    transcripts: bool = False
-    thorough: bool = False  # put all speech through the speaker network, even once the voice is known
+CANDIDATES = 3
 
 
-@dataclass(frozen=True)
-class Candidate:
-    speaker: str
-    llr: float
-    frame_llr: float | None  # the 1996 paper's speaker score: the mean per speech frame
+class Verdict(NamedTuple):
+    decision: Decision
+    reason: str | None  # why it is undecided
+    llr: float | None
+    accept_at: float | None
+    reject_at: float | None
+    systems: tuple[tuple[str, float], ...]
+    match: str | None
+    candidates: tuple[Score, ...]
+    alerts: tuple[str, ...]
+    reduced: bool  # the call is settled and the node overloaded, so less of its speech is scored
 
 
-@dataclass(frozen=True)
-class Update:
-    """The whole state of a call's verdict."""
+def decide(
+    state: CallState, evidence: Evidence | None, registry: Registry, rate: float
+) -> tuple[CallState, Verdict]:
+    """The state after this evidence, and the verdict. Deciding again on the same evidence changes neither."""
+    if evidence is not None and evidence.start < state.since:
+        evidence = None
+    # Only the present sender's evidence can count in a caller's favour, and only against present voiceprints.
+    present = evidence if evidence is not None and evidence.sender == state.sender else None
+    scores = _valid_scores(present, registry)
+    claimed = None
+    if present is not None and present.claim == state.claim:
+        claimed = next((score for score in scores if score.speaker == state.claim), None)
 
-    audio_seconds: float = 0.0
-    speech_seconds: float = 0.0
-    claim: str | None = None
-    decision: Decision = "no_claim"
-    reason: str | None = None  # why it is undecided
-    llr: float | None = None
-    accept_at: float | None = None
-    reject_at: float | None = None
-    match: str | None = None
-    candidates: tuple[Candidate, ...] = ()
-    alerts: tuple[str, ...] = ()
-    systems: dict[str, float] = field(default_factory=dict)  # each one's share of `llr`
-    snr_db: float | None = None
-    speaker_since: float = 0.0  # the audio second at which the present voice began
-    liveness: Liveness = "unchecked"
-    transcript: str | None = None
-    reduced: bool = False  # the call is being looked at less often, to save CPU
+    if state.voiceprint != (voiceprint := registry.voiceprint_id(state.claim)):
+        state = replace(state.withdrawn(), voiceprint=voiceprint)
+    if present is not None:
+        state = _follow_voice(_judge_answer(state, present, rate), present)
+    if evidence is not None:
+        state = _check_watchlist(state, evidence, registry, rate)
+    state = _identify(state, present, scores, registry, rate)
+    state, accept_at = _test_claim(state, present, claimed, rate)
+
+    decision, reason = _unscored(state, evidence, claimed, registry) or (state.decision, None)
+    scored = present if claimed and decision == state.decision and reason is None else None
+    if scored and decision == "undecided":
+        reason = scored.doubt or "not enough evidence"
+    elif decision == "accept" and (reason := _withheld(state, registry)):
+        decision = "undecided"
+
+    def may_be_named(speaker: str) -> bool:
+        return decision != "opted_out" and registry.standing(speaker) == "enrolled"
+
+    match = state.match if state.match and may_be_named(state.match) and not state.stalled else None
+    shown = (s for s in scores[:CANDIDATES] if s.speaker in registry.watchlist or may_be_named(s.speaker))
+    return state, Verdict(
+        decision,
+        reason,
+        claimed.llr if scored and claimed else None,
+        accept_at if scored else None,
+        scored.reject_at if scored else None,
+        scored.systems if scored else (),
+        match,
+        tuple(shown),
+        _alerts(state, evidence, registry),
+        state.overloaded and _is_settled(state, present),
+    )
+
+
+def _unscored(
+    state: CallState, evidence: Evidence | None, claimed: Score | None, registry: Registry
+) -> tuple[Decision, str | None] | None:
+    """The decision and its reason, where no score of the voice has a say in it."""
+    if state.claim is None:
+        return "no_claim", None
+    standing = registry.standing(state.claim)
+    if standing == "not_enrolled" or standing == "opted_out":
+        return standing, None
+    if standing == "locked":
+        return "undecided", "the speaker is locked"
+    if state.voiceprint is None:
+        return "undecided", "the voiceprint is being rebuilt"
+    if claimed is not None:
+        return None
+    if evidence is None:
+        return "undecided", "no speech yet"
+    if evidence.sender != state.sender:
+        return "undecided", "the speaker changed"
+    if evidence.unreadable and evidence.claim == state.claim:
+        return "undecided", "the voiceprint cannot be read"
+    if evidence.scores is None:
+        return "undecided", evidence.doubt or ("too little speech" if evidence.voice_seconds else "no speech")
+    return "undecided", "the claim has not been scored yet"
+
+
+def _withheld(state: CallState, registry: Registry) -> str | None:
+    """Every reason to withhold an accept that the voice has earned."""
+    if state.watchlisted:
+        return "the voice is on the watchlist"
+    if state.claim in registry.watchlist:
+        return "the speaker is on the watchlist"
+    if state.liveness not in ("unchecked", "passed"):
+        return "the challenge has not been passed"
+    if state.stalled:
+        return "scoring has fallen behind"
+    return None
+
+
+def _alerts(state: CallState, evidence: Evidence | None, registry: Registry) -> tuple[str, ...]:
+    raised = {
+        "watchlist": state.watchlisted,
+        "speaker_changed": state.speaker_changed,
+        "poor_audio": evidence is not None and evidence.poor_audio,
+        "repeated_failed_claims": state.claim is not None and state.claim == state.suspect,
+        "locked": state.claim is not None and registry.standing(state.claim) == "locked",
+    }
+    return tuple(alert for alert, on in raised.items() if on)
+
+
+def _valid_scores(evidence: Evidence | None, registry: Registry) -> list[Score]:
+    scores = (evidence and evidence.scores) or ()
+    return [score for score in scores if score.voiceprint == registry.voiceprint_id(score.speaker)]
+
+
+def _judge_answer(state: CallState, evidence: Evidence, rate: float) -> CallState:
+    answer, challenge = evidence.answer, state.pending_challenge
+    if answer is None or challenge is None or answer.challenge != challenge.number:
+        return state
+    score = answer.score
+    passed = (
+        score is not None
+        and (score.speaker, score.voiceprint) == (state.claim, state.voiceprint)
+        and score.llr >= thresholds.challenge_threshold(score, evidence, rate, challenge.number)
+    )
+    return state.challenge_ended("passed" if passed else answer.unless_passed)
+
+
+def _follow_voice(state: CallState, evidence: Evidence) -> CallState:
+    if evidence.voice_start == state.voice_start:
+        return state
+    changed = state.speaker_changed or state.voice_start is not None
+    return replace(state.with_voice(evidence.voice_start), speaker_changed=changed)
+
+
+def _check_watchlist(state: CallState, evidence: Evidence, registry: Registry, rate: float) -> CallState:
+    """An earlier sender's voice counts too."""
+    if state.watchlisted or not registry.watchlist:
+        return state
+    listed = [score for score in _valid_scores(evidence, registry) if score.speaker in registry.watchlist]
+    return (
+        replace(state, watchlisted=True) if _best(listed, evidence.listed, state, evidence, rate) else state
+    )
+
+
+def _identify(
+    state: CallState, evidence: Evidence | None, scores: list[Score], registry: Registry, rate: float
+) -> CallState:
+    """A match is made at its threshold, and stands while its LLR stays positive."""
+    match = None
+    if evidence is not None and not state.watchlisted:
+        others = [score for score in scores if score.llr > 0 and score.speaker not in registry.watchlist]
+        match = _best(others, evidence.speakers, state, evidence, rate)
+        if match is None and any(score.speaker == state.match for score in others):
+            match = state.match
+    return state if match == state.match else replace(state, match=match)
+
+
+def _best(scores: list[Score], among: int, state: CallState, evidence: Evidence, rate: float) -> str | None:
+    """The likeliest of these speakers, if likely enough for one of so many."""
+    if not scores or evidence.doubt:
+        return None
+    threshold = thresholds.identification_threshold(scores[0], evidence, rate, max(1, state.voices), among)
+    return scores[0].speaker if scores[0].llr >= threshold else None
+
+
+def _test_claim(
+    state: CallState, evidence: Evidence | None, score: Score | None, rate: float
+) -> tuple[CallState, float | None]:
+    """A decision is made at its threshold, and stands while the LLR stays on its side of zero."""
+    decision, accept_at = "undecided", None
+    if evidence is not None and score is not None:
+        if score.speaker not in state.attempts:
+            state = replace(state, attempts=(*state.attempts, score.speaker))
+        attempt = state.earlier_attempts + state.attempts.index(score.speaker) + 1
+        accept_at = thresholds.claim_threshold(score, evidence, rate, attempt)
+        clear = evidence.doubt is None
+        if (clear and score.llr >= accept_at) or (state.decision == "accept" and score.llr > 0):
+            decision = "accept"
+        elif (clear and score.llr <= evidence.reject_at) or (state.decision == "reject" and score.llr < 0):
+            decision = "reject"
+    return (state if decision == state.decision else replace(state, decision=decision)), accept_at
+
+
+def _is_settled(state: CallState, evidence: Evidence | None) -> bool:
+    if evidence is None or evidence.doubt or state.liveness == "pending":
+        return False
+    if state.claim is None and state.match:
+        return True
+    return state.decision != "undecided" or evidence.embedding_seconds >= EVIDENCE_SECONDS / 2

@@ -1,4 +1,4 @@
-"""Fits the LLR and the decision lines to labelled calls."""
+"""Fits the LLR and the decision thresholds to labelled calls."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ from .trials import Trials
 LEAST_SPEAKERS, LEAST_CALLS = 10, 30
 _SITE_SIZES = (1, 5, 15)  # and all the speakers there are
 _GENUINE_REJECTED = 0.01
-_TAIL = 0.004  # the share of impostor calls from whose peaks the accept line is extrapolated
+_TAIL = 0.004  # the share of impostor calls from whose peaks the accept threshold is extrapolated
 _CAUTIONS = (0.0, 3.0)
 _FOLDS = 5
 
@@ -36,7 +36,7 @@ def fit(
     strangers: Sequence[Sites] = (),
     used: np.ndarray | None = None,
 ) -> Calibration:
-    """The accept line also holds on each set of `strangers`. `used` picks trials of `sites`."""
+    """The accept threshold also holds on each set of `strangers`. `used` picks trials of `sites`."""
     blank = sites[0].blank
     speakers, calls = blank.genuine.any(0).sum(), blank.genuine.sum()
     if speakers < LEAST_SPEAKERS or calls < LEAST_CALLS or not blank.impostor.any():
@@ -50,18 +50,27 @@ def fit(
         [np.array([call.llrs(calibration).min(0) for call in site.calls])[genuine] for site in sites]
     )
     calibration = _cautious(calibration, sites[-1], [others[-1] for others in strangers], genuine, impostor)
-    peers, lines, tails = np.array([_accept_threshold(site, calibration, impostor) for site in sites]).T
+    sizes, thresholds, tails = np.array(
+        [_accept_threshold(site, _peaks(site, calibration), impostor) for site in sites]
+    ).T
     if (
         impostor.sum() < 3 / REFERENCE_RATE
     ):  # too few to show the rate, so keep to the bound that theory gives
-        lines = np.maximum(lines, -np.log(REFERENCE_RATE))
+        thresholds = np.maximum(thresholds, -np.log(REFERENCE_RATE))
     for others in strangers:
-        at, needed, slopes = np.array([_accept_threshold(s, calibration, s.blank.impostor) for s in others]).T
-        lines, tails = np.maximum(lines, np.interp(np.log1p(peers), np.log1p(at), needed)), [*tails, *slopes]
+        at, needed, slopes = np.array(
+            [_accept_threshold(s, _peaks(s, calibration), s.blank.impostor) for s in others]
+        ).T
+        thresholds, tails = (
+            np.maximum(thresholds, np.interp(np.log1p(sizes), np.log1p(at), needed)),
+            [*tails, *slopes],
+        )
     return replace(
         calibration,
-        peers=peers.tolist(),
-        accept_at=np.maximum.accumulate(lines[::-1])[::-1].round(2).tolist(),  # never lower at a smaller site
+        cohort_sizes=sizes.tolist(),
+        accept_at=np.maximum.accumulate(thresholds[::-1])[::-1]
+        .round(2)
+        .tolist(),  # never lower at a smaller site
         tail=round(float(np.median(tails)), 2),
         reject_at=min(-3.0, round(float(np.quantile(troughs, _GENUINE_REJECTED)), 2)),
     )
@@ -79,7 +88,7 @@ def cross_validated(sites: Sites, rate: float, label: str, strangers: Sequence[S
         calibration = fit(sites, "", "", strangers, ~np.isin(callers, pair) & ~np.isin(targets, pair))
         held = (np.minimum(callers, targets) == pair[0]) & (np.maximum(callers, targets) == pair[1])
         for at, site in enumerate(sites):
-            trials = site.trials(calibration, rate, label, np.flatnonzero(held.any(1)).tolist())
+            trials = site.trials(calibration, rate, label, held)
             merged = {
                 name: np.where(held, getattr(trials, name), getattr(results[at], name))
                 for name in ("llr", "accepted_at", "rejected_at")
@@ -91,14 +100,14 @@ def cross_validated(sites: Sites, rate: float, label: str, strangers: Sequence[S
 def _regress(
     sites: Sites, genuine: np.ndarray, impostor: np.ndarray, profile: str, fingerprint: str
 ) -> Calibration:
-    """Logistic regression, both kinds of trial weighted equally, on looks that thin out as a call goes on."""
+    """Logistic regression, both kinds of trial weighted equally, on steps that thin out as a call goes on."""
     parts = []
     for site in sites:
         for call, own, tried in zip(site.calls, genuine, genuine | impostor, strict=True):
-            heard = np.flatnonzero(~np.isnan(call.scores).all((1, 2)))
-            for look in heard[[at for at in (0, 2, 4, 7, 12, 20, 34, 54) if at < len(heard)]]:
-                basis = conditions(call.seconds[look], call.peers[tried])
-                parts.append((call.scores[look, tried], basis, own[tried]))
+            scored = np.flatnonzero(~np.isnan(call.scores).all((1, 2)))
+            for step in scored[[at for at in (0, 2, 4, 7, 12, 20, 34, 54) if at < len(scored)]]:
+                basis = conditions(call.seconds[step], call.cohort_sizes[tried])
+                parts.append((call.scores[step, tried], basis, own[tried]))
     if not any(labels.any() for _, _, labels in parts):
         raise CallprintError("too few of the calls have enough speech to calibrate on")
     scores, basis, labels = (np.concatenate(column) for column in zip(*parts, strict=True))
@@ -128,34 +137,35 @@ def _cautious(
 ) -> Calibration:
     """With the least caution that accepts nearly as many genuine calls as any, since it delays them."""
     options = [replace(calibration, caution=caution) for caution in _CAUTIONS]
-    sets = [(site, impostor), *((each, each.blank.impostor) for each in strangers)]
-    accepted = [
-        np.mean(
-            _peaks(site, option)[genuine] >= max(_accept_threshold(s, option, kind)[1] for s, kind in sets)
-        )
-        for option in options
-    ]
+    accepted = []
+    for option in options:
+        peaks = _peaks(site, option)
+        needed = [_accept_threshold(each, _peaks(each, option), each.blank.impostor) for each in strangers]
+        threshold = max(found[1] for found in (_accept_threshold(site, peaks, impostor), *needed))
+        accepted.append(np.mean(peaks[genuine] >= threshold))
     return next(o for o, share in zip(options, accepted, strict=True) if share > max(accepted) - 0.05)
 
 
 def _peaks(site: SimulatedSite, calibration: Calibration) -> np.ndarray:
-    """[call, target]: the lowest accept line that would have refused it throughout."""
-    margins = (calibration.early_margin(np.array([k.voice_seconds for k in c.looks])) for c in site.calls)
+    """[call, target]: the lowest accept threshold that would have refused it throughout."""
     return np.array(
-        [(call.llrs(calibration).T - margin).max(1) for call, margin in zip(site.calls, margins, strict=True)]
+        [
+            (call.llrs(calibration).T - calibration.early_margin(call.voice_seconds)).max(1)
+            for call in site.calls
+        ]
     )
 
 
 def _accept_threshold(
-    site: SimulatedSite, calibration: Calibration, impostor: np.ndarray
+    site: SimulatedSite, peaks: np.ndarray, impostor: np.ndarray
 ) -> tuple[float, float, float]:
     """The cohort's size, the LLR that REFERENCE_RATE of impostor calls ever reach, and the tail's slope.
 
     So few calls reach it that it is extrapolated from the highest peaks, as an exponential tail. The
-    line is the upper quartile of that estimate over resampled speakers.
+    threshold is the upper quartile of that estimate over resampled speakers.
     """
     calls, targets = np.nonzero(impostor)
-    peaks = _peaks(site, calibration)[calls, targets]
+    peaks = peaks[calls, targets]
     order = np.argsort(-peaks)
     callers = np.unique([call.speaker or "" for call in site.observed.calls], return_inverse=True)[1][calls]
     peaks, callers, targets = peaks[order], callers[order], targets[order]
@@ -167,5 +177,9 @@ def _accept_threshold(
         size = np.clip(np.searchsorted(np.cumsum(counts), share * counts.sum()), 1, len(peaks) - 1)
         slope = np.average(peaks[:size] - peaks[size], weights=counts[:size])
         estimates.append((peaks[size] + slope * np.log(share / REFERENCE_RATE), slope))
-    lines, slopes = np.array(estimates).T
-    return float(np.median([call.peers for call in site.calls])), np.quantile(lines, 0.75), np.median(slopes)
+    thresholds, slopes = np.array(estimates).T
+    return (
+        float(np.median([call.cohort_sizes for call in site.calls])),
+        np.quantile(thresholds, 0.75),
+        np.median(slopes),
+    )

@@ -1,4 +1,4 @@
-"""Runs a manifest's calls through the live core, and keeps the evidence for evaluation or calibration."""
+"""Runs a manifest's calls through the live core, and keeps their statistics for evaluation or calibration."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,10 +8,12 @@ import numpy as np
 from ...models.cohort import Cohort
 from ...models.errors import CallprintError
 from ...models.spectra import RATE, Floats, Samples
+from ..decision.policy import Policy
+from ..decision.registry import Registry
 from ..engine import Engine
+from ..enrollment import EnrollmentError, derive
 from ..frontend.audio import read_audio
-from ..speakers.accumulator import Evidence, Look
-from ..speakers.enrollment import EnrollmentError, derive
+from ..speakers.accumulator import Accumulator, Statistics
 from ..speakers.gallery import Gallery
 from ..speakers.voiceprint import Recording, Voiceprint
 from ..workers.batch import in_parallel
@@ -20,15 +22,16 @@ from .manifest import Row
 
 @dataclass(frozen=True)
 class Observed:
-    systems: list[str]  # the columns of each look's scores
+    systems: list[str]  # the columns of the statistics' scores
+    registry: Registry
     targets: list[str]
     genders: list[str | None]
     vectors: Floats
     cohort: Cohort
     calls: list[Row]
-    looks: list[list[Look]]  # for each call, one every half second and one at its end
+    steps: list[list[Statistics]]  # for each call, one every half second and one at its end
     seconds: list[float]
-    cuts: list[list[Look]]  # for each call, the last look had it ended after each of `seconds`
+    cuts: list[list[Statistics]]  # for each call, the last had it ended after each of `seconds`
 
 
 def observe(
@@ -53,26 +56,27 @@ def observe(
     )
     models = {speaker: engine.load(voiceprint.detail) for speaker, voiceprint in voiceprints.items()}
 
-    def run(samples: Samples) -> list[Look]:
-        evidence = Evidence(engine)
-        evidence.follow(models)
-        return [*evidence.feed(samples), evidence.finish()]
+    def run(samples: Samples) -> list[Statistics]:
+        accumulator = Accumulator(engine, Policy())
+        accumulator.set_targets(models)
+        return [step.statistics for step in accumulator.feed(samples, final=True)]
 
-    def call(row: Row) -> tuple[list[Look], list[Look]]:
+    def call(row: Row) -> tuple[list[Statistics], list[Statistics]]:
         samples = read_audio(row.path, row.channel)
-        looks, ends = run(samples), [round(cut * RATE) for cut in seconds]
-        return looks, [run(samples[:end])[-1] if end < len(samples) else looks[-1] for end in ends]
+        steps, ends = run(samples), [round(cut * RATE) for cut in seconds]
+        return steps, [run(samples[:end])[-1] if end < len(samples) else steps[-1] for end in ends]
 
-    looks, cuts = zip(*in_parallel(call, calls, "Scoring calls"), strict=True)
+    steps, cuts = zip(*in_parallel(call, calls, "Scoring calls"), strict=True)
     genders = [next((row.gender for row in rows if row.gender), None) for rows in speakers.values()]
     return Observed(
         list(engine.systems),
+        gallery.registry,
         gallery.ids,
         genders,
         np.array(gallery.vectors),
         gallery.cohort,
         calls,
-        list(looks),
+        list(steps),
         list(seconds),
         list(cuts),
     )

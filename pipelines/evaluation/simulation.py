@@ -1,38 +1,46 @@
-"""Turns observed calls into the LLRs and decisions that a live call would have had."""
+"""Observed calls as a site would have judged them: their LLRs, and the verdicts of a live call."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from ...models.calibration import Calibration
-from ...models.spectra import Floats
-from ..decision import thresholds as decisions
-from ..speakers.accumulator import POOR_AUDIO, Look
-from ..speakers.scoring import Scorer
+from ...models.spectra import RATE, Floats
+from ..decision.evidence import Score
+from ..decision.registry import Registry
+from ..decision.state import CallState
+from ..decision.verdict import Verdict
+from ..decision.verification import Verification
+from ..speakers.accumulator import Statistics
+from ..speakers.scoring import Scorer, evidence_of, ranked
 from .observing import Observed
 from .trials import Trials
 
 
 @dataclass(frozen=True)
 class Scored:
-    """Some looks at one call, against every target."""
+    """Some steps of one call, against every target."""
 
-    looks: list[Look]
-    scores: Floats  # [look, target, system]; all NaN where there is no evidence
-    seconds: np.ndarray  # [look]
-    peers: Floats  # [target]
+    steps: list[Statistics]
+    scores: Floats  # [step, target, system]; all NaN where there is no evidence
+    seconds: np.ndarray  # [step]
+    cohort_sizes: Floats  # [target]
 
     def llrs(self, calibration: Calibration) -> np.ndarray:
-        """[look, target]; 0 where there is no evidence."""
-        peers = np.broadcast_to(self.peers, self.scores.shape[:2])
-        shares = calibration.shares(self.scores, self.seconds[:, None], peers)
+        """[step, target]; 0 where there is no evidence."""
+        sizes = np.broadcast_to(self.cohort_sizes, self.scores.shape[:2])
+        shares = calibration.shares(self.scores, self.seconds[:, None], sizes)
         return np.where(np.isnan(self.scores).all(2), 0, shares.sum(2))
+
+    @cached_property
+    def voice_seconds(self) -> np.ndarray:
+        return np.array([step.voice_seconds for step in self.steps])
 
 
 @dataclass(frozen=True)
-class Screening:
+class Identification:
     """Shares of calls with no claim. Each call is also tried as a stranger's, with its speaker unenrolled."""
 
     right_match: float
@@ -41,6 +49,49 @@ class Screening:
     watchlist_miss: float  # with every speaker on the watchlist
     speaker_changed: float
     poor_audio: float
+
+
+class _Call:
+    """One call under one calibration, to be judged with any claim and any of the targets enrolled."""
+
+    def __init__(self, observed: Observed, scored: Scored, calibration: Calibration, rate: float) -> None:
+        self._observed, self._rate, self._reject_at = observed, rate, calibration.reject_at
+        self._evidence = [evidence_of(step, calibration) for step in scored.steps]
+        self._has_scores = np.isfinite(scored.scores).sum((1, 2)).tolist()
+        self._llrs = scored.llrs(calibration)
+        self._thresholds = calibration.accept_threshold(scored.cohort_sizes, scored.voice_seconds[:, None])
+
+    def first_decisions(self, target: int) -> tuple[float, float]:
+        """The seconds of the first accept and the first reject of a claim to be the target; NaN for never."""
+        claim, llrs = self._observed.targets[target], self._llrs[:, target]
+        call = Verification(self._observed.registry, self._rate, CallState(claim))
+        # Most claims are settled early, and after these steps no new decision of that kind can come.
+        possible = {"accept": llrs > 0, "reject": llrs <= self._reject_at}
+        last = {decision: np.flatnonzero(steps).max(initial=-1) for decision, steps in possible.items()}
+        first: dict[str, float] = {}
+        for step, evidence in enumerate(self._evidence):
+            if all(decision in first or step > until for decision, until in last.items()):
+                break
+            verdict = call.take(evidence._replace(claim=claim, scores=self._scores(step, [target])))
+            first.setdefault(verdict.decision, evidence.end / RATE)
+        return first.get("accept", np.nan), first.get("reject", np.nan)
+
+    def unclaimed(self, enrolled: np.ndarray, watchlist: bool = False) -> Iterator[Verdict]:
+        """With only these targets enrolled, or listed."""
+        summaries, size = self._observed.registry.summaries, len(enrolled)
+        call = Verification(Registry(summaries, set(summaries if watchlist else ())), self._rate, CallState())
+        for step, evidence in enumerate(self._evidence):
+            scores = self._scores(step, enrolled[ranked(self._llrs[step, enrolled])].tolist())
+            yield call.take(evidence._replace(scores=scores, speakers=size, listed=size))
+
+    def _scores(self, step: int, targets: Sequence[int]) -> tuple[Score, ...] | None:
+        if not self._has_scores[step]:
+            return None
+        ids, voiceprint_id = self._observed.targets, self._observed.registry.voiceprint_id
+        return tuple(
+            Score(ids[at], voiceprint_id(ids[at]), self._llrs.item(step, at), self._thresholds.item(step, at))
+            for at in targets
+        )
 
 
 class SimulatedSite:
@@ -55,7 +106,7 @@ class SimulatedSite:
         self.calls: list[Scored] = []
         self.cuts: list[Scored] = []
         rng, index = np.random.default_rng(0), {target: at for at, target in enumerate(observed.targets)}
-        for row, looks, cuts in zip(observed.calls, observed.looks, observed.cuts, strict=True):
+        for row, steps, cuts in zip(observed.calls, observed.steps, observed.cuts, strict=True):
             cohort = observed.cohort
             if row.speaker in index:
                 cohort = cohort.without(observed.vectors[index[row.speaker]])
@@ -64,66 +115,56 @@ class SimulatedSite:
                 draws = rng.random(others.shape) - others
                 others *= draws.argsort(1).argsort(1) < enrolled - 1
             scorer = Scorer(cohort, cohort.prepare(observed.vectors, others), observed.systems)
-            self.calls.append(self._score(scorer, looks))
+            self.calls.append(self._score(scorer, steps))
             self.cuts.append(self._score(scorer, cuts))
 
-    def _score(self, scorer: Scorer, looks: list[Look]) -> Scored:
-        scores = np.full((len(looks), len(self.observed.targets), len(self.scoring)), np.nan, np.float32)
-        seconds = np.ones(len(looks))
-        for at, look in enumerate(looks):
-            if scored := scorer.scores(look, self.scoring):
+    def _score(self, scorer: Scorer, steps: list[Statistics]) -> Scored:
+        scores = np.full((len(steps), len(self.observed.targets), len(self.scoring)), np.nan, np.float32)
+        seconds = np.ones(len(steps))
+        for at, step in enumerate(steps):
+            if scored := scorer.scores(step, self.scoring):
                 scores[at], seconds[at] = scored
-        return Scored(looks, scores, seconds, scorer.targets.peers)
+        return Scored(steps, scores, seconds, scorer.targets.cohort_sizes)
 
     @cached_property
     def blank(self) -> Trials:
         """Trials with no evidence, which still say who is genuine and who an impostor."""
         seen = self.observed
         never = np.full((len(seen.calls), len(seen.targets)), np.nan)
-        durations = np.array([looks[-1].audio_seconds for looks in seen.looks])
+        durations = np.array([steps[-1].end / RATE for steps in seen.steps])
         llrs = np.zeros((len(seen.seconds), *never.shape))
         return Trials("", seen.calls, seen.targets, seen.genders, seen.seconds, llrs, never, never, durations)
 
     def trials(
-        self, calibration: Calibration, rate: float, label: str, calls: Sequence[int] | None = None
+        self, calibration: Calibration, rate: float, label: str, wanted: np.ndarray | None = None
     ) -> Trials:
-        """Each call claims each target in turn. With `calls`, the others are left blank."""
-        llrs, accepted, rejected = (
-            a.copy() for a in (self.blank.llr, self.blank.accepted_at, self.blank.rejected_at)
-        )
-        for at in range(len(self.calls)) if calls is None else calls:
-            call = self.calls[at]
+        """Each call claims each target in turn. With `wanted`, [call, target], the others are left blank."""
+        blank = self.blank
+        llrs, accepted, rejected = (each.copy() for each in (blank.llr, blank.accepted_at, blank.rejected_at))
+        wanted = np.ones(accepted.shape, bool) if wanted is None else wanted
+        for at in np.flatnonzero(wanted.any(1)):
             llrs[:, at] = self.cuts[at].llrs(calibration)
-            voice, standing = 0, np.zeros(len(call.peers), np.int8)
-            for look, now in zip(call.looks, call.llrs(calibration), strict=True):
-                if look.voice != voice:
-                    voice, standing = look.voice, np.zeros_like(standing)
-                line = decisions.accept_threshold(calibration, rate, voice + 1, look, call.peers)
-                standing = decisions.advance(standing, now, line, calibration.reject_at, look)
-                for times, decision in ((accepted[at], decisions.ACCEPT), (rejected[at], decisions.REJECT)):
-                    times[(standing == decision) & np.isnan(times)] = look.audio_seconds
-        return replace(self.blank, label=label, llr=llrs, accepted_at=accepted, rejected_at=rejected)
+            call = _Call(self.observed, self.calls[at], calibration, rate)
+            for target in np.flatnonzero(wanted[at]).tolist():
+                accepted[at, target], rejected[at, target] = call.first_decisions(target)
+        return replace(blank, label=label, llr=llrs, accepted_at=accepted, rejected_at=rejected)
 
-    def screening(self, calibration: Calibration, rate: float) -> Screening | None:
-        rate, outcomes = decisions.screening_rate(rate, len(self.observed.targets)), []
-        for call, own in zip(self.calls, self.blank.genuine, strict=True):
+    def identification(self, calibration: Calibration, rate: float) -> Identification | None:
+        everyone, outcomes = np.arange(len(self.observed.targets)), []
+        for row, scored, own in zip(self.observed.calls, self.calls, self.blank.genuine, strict=True):
             if not own.any():
                 continue
-            llrs = call.llrs(calibration)
-            lines = [
-                decisions.accept_threshold(calibration, rate, look.voice + 1, look, call.peers)
-                for look in call.looks
-            ]
-            over = (llrs >= lines) & np.array([[look.doubt is None] for look in call.looks])
-            matches = [own[best] for best, row in zip(llrs.argmax(1), over, strict=True) if row[best]]
+            call = _Call(self.observed, scored, calibration, rate)
+            verdicts = list(call.unclaimed(everyone))
+            right = [verdict.match == row.speaker for verdict in verdicts if verdict.match]
             outcomes.append(
                 (
-                    matches[-1:] == [True],
-                    not all(matches),
-                    over[:, ~own].any(),
-                    not matches,
-                    call.looks[-1].voice > 0,
-                    any(look.doubt == POOR_AUDIO for look in call.looks),
+                    right[-1:] == [True],
+                    not all(right),
+                    any(verdict.match for verdict in call.unclaimed(everyone[~own])),
+                    not any("watchlist" in each.alerts for each in call.unclaimed(everyone, watchlist=True)),
+                    "speaker_changed" in verdicts[-1].alerts,
+                    any("poor_audio" in verdict.alerts for verdict in verdicts),
                 )
             )
-        return Screening(*np.mean(outcomes, 0).tolist()) if outcomes else None
+        return Identification(*np.mean(outcomes, 0).tolist()) if outcomes else None

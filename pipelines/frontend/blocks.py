@@ -49,6 +49,11 @@ class Block:
         """The middle 10 ms of each frame."""
         return self.window[_MIDDLES]
 
+    @property
+    def latest(self) -> Samples:
+        """The half second that completed the block."""
+        return self.window[-BLOCK:]
+
 
 def load_gate(weights: Path) -> Network:
     return Network(speech_gate, load_arrays(weights, "gate"), (GATE_FRAMES, MELS), exact=True)

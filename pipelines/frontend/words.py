@@ -77,7 +77,8 @@ class Decoder:
 class WordRecognizer:
     """Frames settle as Vosk's words do, or after three seconds at most.
 
-    Frames that no word covers keep the phone recognizer's states. A revision never reopens a settled frame.
+    Frames that no word covers keep the phone recognizer's states. A revision never reopens a settled frame,
+    or gives a word again.
     """
 
     def __init__(self, acoustics: Acoustics, lexicon: Lexicon, model: Any) -> None:
@@ -86,18 +87,21 @@ class WordRecognizer:
         self._decoder = Decoder(model)
         self._open = Alignment.nothing()
         self._settled = 0
+        self._last: Word | None = None
 
     def feed(self, block: Block, final: bool = False, with_words: bool = True) -> Alignment:
         held = Alignment.joined([self._open, self._phones.feed(block, final)])
         frames, speech, states = held.frames, held.speech, held.states
-        heard = block if with_words else replace(block, speech=np.zeros_like(block.speech))
-        words, over = self._decoder.feed(heard, final)
+        audible = block if with_words else replace(block, speech=np.zeros_like(block.speech))
+        words, over = self._decoder.feed(audible, final)
         count = len(states) if over else max(0, len(states) - _MOST_LAG_FRAMES)
         fresh = []
         for word in words if over else words[:-1]:  # the last may be only the start of a word
             start, end = max(0, word.start - self._settled), min(len(states), word.end - self._settled)
             if 2 * (end - start) > word.end - word.start:
-                fresh.append(word)
+                if self._last is None or 2 * word.start > self._last.start + self._last.end:
+                    fresh.append(word)  # and not a longer reading of the word last given
+                    self._last = word
                 count = max(count, end)
                 scores = self._acoustics.state_scores(frames[start:end], np.ones(end - start, bool))
                 shares = hmm.occupancies(scores, [self._lexicon.units(word.text)], pauses=False)

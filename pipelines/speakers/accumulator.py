@@ -1,13 +1,15 @@
-"""The path from samples to evidence. Files, the evaluator and live calls all run this."""
+"""From samples to the statistics of the present voice: its embedding, and each system's running scores."""
 
 from collections import deque
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...models.spectra import FRAME_RATE, RATE, Floats, Samples
+from ...models.spectra import FRAME_RATE, Floats, Samples
+from ..decision.evidence import EVIDENCE_SECONDS
+from ..decision.policy import Policy
 from ..engine import Engine
 from ..frontend.blocks import BLOCK, Block, FrontEnd
 from ..frontend.quality import LineQuality
@@ -15,52 +17,58 @@ from ..frontend.recognizers import Word
 from ..profiles import needs_words
 from ..systems import Segment
 from ..systems.fused import spans
-from .tracking import MEMORY_SECONDS, Pace, VoiceTrack
+from .tracking import VoiceTrack
 
-POOR_AUDIO = "poor audio"
 _KEPT_BLOCKS = 40  # of speech, on which a target that is named late is scored
 
 
 @dataclass(frozen=True)
-class Look:
-    """The evidence at one moment, before it meets a cohort or a calibration."""
+class Statistics:
+    """A call up to the sample `end`, before it meets a cohort or a calibration."""
 
-    audio_seconds: float
+    end: int
     speech_seconds: float
-    voice: int  # how many voices came before this one
-    voice_seconds: float  # this voice's speech
-    vector: Floats | None
-    vector_seconds: float
-    scores: Floats  # [followed target, system]: the mean per frame or token; NaN until there is one
-    doubt: str | None  # why no claim may be newly accepted just now
+    voice_start: int  # the sample at which the present voice was first noticed
+    voice_seconds: float  # its speech
+    embedding: Floats | None
+    embedding_seconds: float
+    scores: Floats  # [target, system]: the mean per frame or token; NaN until there is one
+    voice_in_doubt: bool
+    poor_audio: bool
+    snr_db: float | None
 
 
-class Evidence:
-    def __init__(self, engine: Engine, all_words: bool = False) -> None:
+class Step(NamedTuple):
+    block: Block
+    final: bool
+    words: Sequence[Word]  # those that became final with the block
+    statistics: Statistics
+
+
+class Accumulator:
+    def __init__(self, engine: Engine, policy: Policy, start: int = 0) -> None:
         """Unless something reads them, words are recognized only in the first 30 s of each voice."""
-        self._engine = engine
-        self._all_words = all_words or any(map(needs_words, engine.systems))
-        self._listener = FrontEnd(engine.gate)
+        self.reduced = False  # whether to spare the speaker network more of the speech
+        self._engine, self._thorough = engine, policy.thorough
+        self._all_words = policy.transcripts or policy.thorough or any(map(needs_words, engine.systems))
+        self._front_end = FrontEnd(engine.gate)
         self._recognizer = engine.recognizer()
-        self.quality = LineQuality()
-        self.pace: Pace = "usual"
-        self.block: Block | None = None
-        self.words: Sequence[Word] = ()  # those that the last block settled
-        self._followed: dict[Hashable, Sequence[Any]] = {}
+        self._quality = LineQuality()
+        self._targets: dict[Hashable, Sequence[Any]] = {}
         self._spans = spans(engine.systems.values())
         self._totals = np.zeros((0, self._spans[-1][1].stop, 2))
-        self._received = self._heard = self._speech_frames = 0
-        self._voice = -1
+        self._received = self._end = start
+        self._speech_frames = 0
         self.restart()
 
     def restart(self) -> None:
         """Forget the voice: someone else is known to be speaking from here on."""
-        self._track = VoiceTrack(self._engine.space)
+        self._track = VoiceTrack(self._engine.space, self._thorough)
         self._begin_voice()
 
-    def follow(self, targets: Mapping[Any, Sequence[Any]]) -> None:
+    def set_targets(self, targets: Mapping[Any, Sequence[Any]]) -> None:
         """Accumulate for these targets, each with a model for every system, and no longer for others."""
-        earlier = dict(zip(self._followed, self._totals, strict=True))
+        earlier = dict(zip(self._targets, self._totals, strict=True))
         self._totals = np.zeros((len(targets), *self._totals.shape[1:]))
         for totals, (key, models) in zip(self._totals, targets.items(), strict=True):
             if key in earlier:
@@ -68,58 +76,50 @@ class Evidence:
             else:
                 for segments in self._kept:
                     self._accumulate(totals[None], [models], segments)
-        self._followed = dict(targets)
+        self._targets = dict(targets)
 
-    def feed(self, samples: Samples) -> Iterator[Look]:
-        """One look for every half second completed."""
+    def feed(self, samples: Samples, final: bool = False) -> Iterator[Step]:
+        """A step for every half second completed, and with `final` one more for what is left."""
         self._received += len(samples)
-        for block in self._listener.feed(samples):
-            self._heard += BLOCK
-            yield self._hear(block, final=False)
+        for block in self._front_end.feed(samples):
+            self._end += BLOCK
+            yield self._step(block, final=False)
+        if final:
+            self._end = self._received
+            yield self._step(self._front_end.finish(), final=True)
 
-    def finish(self) -> Look:
-        self._heard = self._received
-        return self._hear(self._listener.finish(), final=True)
-
-    def look(self) -> Look:
+    def statistics(self) -> Statistics:
         sums, counts = self._totals[..., 0], self._totals[..., 1]
         means = sums / np.where(counts > 0, counts, np.nan)
-        doubt = (
-            POOR_AUDIO
-            if self.quality.poor
-            else "the voice may have changed"
-            if self._track.in_doubt
-            else None
-        )
-        return Look(
-            self._heard / RATE,
+        return Statistics(
+            self._end,
             self._speech_frames / FRAME_RATE,
-            self._voice,
-            (self._speech_frames - self._voice_began) / FRAME_RATE,
+            self._voice_start,
+            (self._speech_frames - self._earlier_frames) / FRAME_RATE,
             self._track.vector,
             self._track.seconds,
             np.array([system.fuse(means[:, span]) for system, span in self._spans], np.float32).T,
-            doubt,
+            self._track.in_doubt,
+            self._quality.poor,
+            self._quality.snr_db,
         )
 
-    def _hear(self, block: Block, final: bool) -> Look:
-        self.quality.feed(block)
-        early = self._speech_frames - self._voice_began <= MEMORY_SECONDS * FRAME_RATE
-        settled = self._recognizer.feed(block, final, early or self._all_words)
-        if self._track.feed(block, final, self.pace):
+    def _step(self, block: Block, final: bool) -> Step:
+        self._quality.feed(block)
+        early = self._speech_frames - self._earlier_frames <= EVIDENCE_SECONDS * FRAME_RATE
+        alignment = self._recognizer.feed(block, final, early or self._all_words)
+        if self._track.feed(block, final, self.reduced):
             self._begin_voice()
         self._speech_frames += int(block.speech.sum())
-        segments = [listen(block, settled) for listen in self._listening]
+        segments = [segmenter(block, alignment) for segmenter in self._segmenters]
         if any(segments):
             self._kept.append(segments)
-            self._accumulate(self._totals, list(self._followed.values()), segments)
-        self.block, self.words = block, settled.words
-        return self.look()
+            self._accumulate(self._totals, list(self._targets.values()), segments)
+        return Step(block, final, alignment.words, self.statistics())
 
     def _begin_voice(self) -> None:
-        self._voice += 1
-        self._voice_began = self._speech_frames
-        self._listening = [system.segmenter() for system in self._engine.systems.values()]
+        self._voice_start, self._earlier_frames = self._end, self._speech_frames
+        self._segmenters = [system.segmenter() for system in self._engine.systems.values()]
         self._kept: deque[list[Segment | None]] = deque(maxlen=_KEPT_BLOCKS)
         self._totals[:] = 0
 

@@ -7,10 +7,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 
 from ...models.cohort import Cohort, voice_of
 from ...models.mixtures import Indices
 from ...models.spectra import Floats
+from ..decision.registry import Registry
 from ..engine import Engine
 
 _CACHED_MODELS = 256
@@ -27,16 +29,17 @@ class Gallery:
         watchlist: Collection[str] = (),
     ) -> None:
         self.engine = engine
+        self.registry = Registry(dict(summaries), {speaker for speaker in watchlist if speaker in summaries})
         self.ids = list(summaries)
         self.index = {speaker: index for index, speaker in enumerate(self.ids)}
         self.vectors = np.frombuffer(b"".join(summaries.values()), np.float32).reshape(
             len(self.ids), len(engine.space.background.emphasis) + 1
         )
         self.watched = np.zeros(len(self.ids), bool)
-        self.watched[[self.index[speaker] for speaker in watchlist if speaker in self.index]] = True
-        self.watched_count = int(self.watched.sum())
+        self.watched[[self.index[speaker] for speaker in self.registry.watchlist]] = True
+        self.watched_count = len(self.registry.watchlist)
         self._load_detail = load_detail
-        self._models: dict[str, Sequence[Any]] = {}
+        self._models = LRUCache[str, Sequence[Any]](_CACHED_MODELS)
 
     @cached_property
     def cohort(self) -> Cohort:
@@ -49,9 +52,6 @@ class Gallery:
         other = copy.copy(self)
         other.engine, other.cohort = engine, self.cohort
         return other
-
-    def summary(self, speaker: str | None) -> bytes | None:
-        return self.vectors[self.index[speaker]].tobytes() if speaker in self.index else None
 
     def nearest(self, vector: Floats, count: int) -> list[str]:
         return [self.ids[row] for row in self.nearest_rows(vector, count)]
@@ -74,13 +74,6 @@ class Gallery:
 
     def models(self, speaker: str) -> Sequence[Any] | None:
         """The speaker's adapted models, or None while they cannot be had."""
-        models = self._models.pop(speaker, None)
-        if models is None:
-            detail = self._load_detail(speaker)
-            if detail is None:
-                return None
-            models = self.engine.load(detail)
-        self._models[speaker] = models
-        if len(self._models) > _CACHED_MODELS:
-            del self._models[next(iter(self._models))]
-        return models
+        if speaker not in self._models and (detail := self._load_detail(speaker)) is not None:
+            self._models[speaker] = self.engine.load(detail)
+        return self._models.get(speaker)

@@ -1,29 +1,33 @@
 """Which enrolled speakers a call is scored against in full: all of them, unless they are very many."""
 
+import math
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ...models.cohort import cosines
 from ...models.spectra import Floats
-from .accumulator import Evidence
+from ..decision.evidence import Score
+from .accumulator import Accumulator, Statistics
 from .gallery import Gallery
-from .scoring import Scorer
+from .scoring import Scorer, ranked
 
 _LIKELIEST = 3  # of the ordinary speakers, and as many of the watchlisted
 # Everyone is searched only when the voice has moved this far. In between, only the nearest so many are.
 _MOVED_COSINE, _NEIGHBOURS = 0.9, 256
 _HEAD_START = 0.04  # of cosine, for those on the list: to swap one is to load and score another's models
 
+# The speakers' scores, once there is enough speech, and each system's share of the claim's.
+Scores = tuple[tuple[Score, ...] | None, tuple[tuple[str, float], ...]]
+
 
 class Shortlist:
     ids: list[str]
-    watched: np.ndarray
-    scorer: Scorer
 
-    def __init__(self, gallery: Gallery, evidence: Evidence, limit: int) -> None:
-        self._evidence, self._limit = evidence, limit
+    def __init__(self, gallery: Gallery, accumulator: Accumulator, limit: int) -> None:
+        self._accumulator, self._limit = accumulator, limit
         self._cohort = gallery.cohort  # fixed for the call, so that an enrollment elsewhere moves no verdict
         self._models: dict[Hashable, Sequence[Any]] = {}
         self._likeliest: list[str] = []
@@ -48,7 +52,7 @@ class Shortlist:
             wanted = [*wanted, claim]
         if wanted == self._wanted:
             return False
-        keys = {speaker: (speaker, gallery.summary(speaker)) for speaker in wanted}
+        keys = {speaker: (speaker, gallery.registry.voiceprint_id(speaker)) for speaker in wanted}
         self._models = {
             key: models
             for speaker, key in keys.items()
@@ -56,12 +60,46 @@ class Shortlist:
         }
         self.ids = self._wanted = [speaker for speaker, key in keys.items() if key in self._models]
         rows = [gallery.index[speaker] for speaker in self.ids]
-        self.watched = gallery.watched[rows]
-        self.scorer = Scorer(
+        self._scorer = Scorer(
             self._cohort, self._cohort.prepare(gallery.vectors[rows]), list(gallery.engine.systems)
         )
-        self._evidence.follow(self._models)
+        self._accumulator.set_targets(self._models)
+        self._scored: tuple[object, Scores] | None = None
         return True
+
+    def scores(self, statistics: Statistics, claim: str | None) -> Scores:
+        """They are worked out again only when their inputs have changed, which they do not in silence."""
+        inputs = claim, statistics.voice_seconds, statistics.embedding_seconds, statistics.scores.tobytes()
+        if self._scored is None or self._scored[0] != inputs:
+            self._scored = inputs, self._score(statistics, claim)
+        return self._scored[1]
+
+    def score_alone(
+        self, claim: str | None, statistics: Statistics, embedding: Floats, seconds: float
+    ) -> Score | None:
+        """The claim's score on a part of the call, by its embedding and nothing else."""
+        part = replace(
+            statistics,
+            embedding=embedding,
+            embedding_seconds=seconds,
+            voice_seconds=seconds,
+            scores=statistics.scores * np.nan,
+        )
+        return next((score for score in self._score(part, claim)[0] or () if score.speaker == claim), None)
+
+    def _score(self, statistics: Statistics, claim: str | None) -> Scores:
+        calibration, registry = self._gallery.engine.calibration, self._gallery.registry
+        if (shares := self._scorer.shares(statistics, calibration)) is None:
+            return None, ()
+        claimed, llrs = self.ids.index(claim) if claim in self.ids else None, shares.sum(1)
+        thresholds = calibration.accept_threshold(self._scorer.targets.cohort_sizes, statistics.voice_seconds)
+        scores = []
+        for at in ranked(llrs, claimed):
+            speaker, frame_llr = self.ids[at], float(statistics.scores[at, 0])
+            values = float(llrs[at]), float(thresholds[at]), None if math.isnan(frame_llr) else frame_llr
+            scores.append(Score(speaker, registry.voiceprint_id(speaker), *values))
+        systems = () if claimed is None else zip(calibration.systems, shares[claimed].tolist(), strict=True)
+        return tuple(scores), tuple(systems)
 
     def _nearest(self, vector: Floats) -> list[str]:
         gallery = self._gallery

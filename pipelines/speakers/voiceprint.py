@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+MIN_SPEECH_SECONDS = 5.0
+
 
 @dataclass(frozen=True)
 class Recording:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
 from ...models.calibration import REFERENCE_RATE, Calibration
 from ..engine import SYSTEMS, Engine
@@ -11,7 +10,7 @@ from ..evaluation.calibration import Sites, cross_validated, fit, simulated_site
 from ..evaluation.manifest import Row
 from ..evaluation.observing import Observed, observe
 from ..evaluation.trials import Summary
-from ..profiles import EMBEDDING, PAPER_SYSTEMS, PROFILE_SYSTEMS, Profile, best_profile, needs_words
+from ..profiles import EMBEDDING, PAPER_SYSTEMS, PROFILE_SYSTEMS, installed_profiles, needs_words
 
 Population = Mapping[str, Observed]  # its calls over each kind of line
 
@@ -24,9 +23,8 @@ def calibrate_weights(
     strangers: Mapping[str, Mapping[str, Sequence[Row]]],
 ) -> tuple[list[Calibration], list[Summary]]:
     """`trial_weights` are the same models, less all that they learned from the `strangers`."""
-    profiles: tuple[Profile, ...] = get_args(Profile)
     calibrations, checks, unfamiliar = [], [], {}
-    for profile in profiles[: profiles.index(best_profile(models)) + 1]:
+    for profile in installed_profiles(models):
         if profile != "full":  # it has the embedding of `fast`, and Vosk would take ten times as long
             engine = Engine(profile, models, weights, PROFILE_SYSTEMS, trial_weights)
             unfamiliar = {

@@ -13,7 +13,7 @@ from ..evaluation.observing import Observed, observe
 from ..evaluation.simulation import SimulatedSite
 from ..systems.fusion import PARTS
 
-_LOOKS = (5, 9, 19, 59)  # after 3, 5, 10 and 30 s: one perceptron serves a call of any length
+_STEPS = (5, 9, 19, 59)  # after 3, 5, 10 and 30 s: one perceptron serves a call of any length
 
 
 def train_fusions(weights: Path, models: Path, trials: Sequence[Row]) -> None:
@@ -25,7 +25,7 @@ def train_fusions(weights: Path, models: Path, trials: Sequence[Row]) -> None:
 def fit_fusions(observed: Observed, weights: Path) -> None:
     for estimate, parts in PARTS.items():
         replay = SimulatedSite(observed, parts)
-        scores = np.stack([call.scores.take(_LOOKS, 0, mode="clip") for call in replay.calls], 1)
+        scores = np.stack([call.scores.take(_STEPS, 0, mode="clip") for call in replay.calls], 1)
         kinds = (replay.blank.genuine, replay.blank.impostor)
         genuine, impostor = (scores[:, kind].reshape(-1, len(parts)) for kind in kinds)
         save_arrays(weights, f"fusion-{estimate}", Perceptron.fit(genuine, impostor).arrays())

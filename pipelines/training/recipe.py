@@ -19,7 +19,7 @@ from ...models.shipped import Arrays, load_arrays, save_arrays
 from ..evaluation.manifest import Row
 from ..evaluation.trials import Summary
 from ..frontend.blocks import load_gate
-from ..profiles import best_profile
+from ..profiles import installed_profiles
 from ..systems.embedding import campplus_embedder, own_embedder
 from .backend import fit_backend, line_embeddings
 from .calibration import calibrate_weights
@@ -94,7 +94,7 @@ def train(recipe: Recipe, out: Path, models: Path, trials: Sequence[Row] = ()) -
     for index, prefix in enumerate(recipe.hold_out):
         population = [voice for voice in corpus.voices if voice.name.startswith(prefix)]
         strangers[prefix] = stranger_trials(corpus, population, genders, work / f"strangers-{index}")
-    if trials and best_profile(models) == "full":
+    if trials and "full" in installed_profiles(models):
         train_fusions(weights, models, trials)
     calibrations, checks = (
         calibrate_weights(weights, trial_weights, models, trials, strangers) if trials else ([], [])

@@ -41,12 +41,15 @@ def simulated_sessions(corpus: Corpus, acoustics: Acoustics, gate: Network) -> S
     return [made for made in in_parallel(of_speaker, range(len(corpus.voices)), "Simulating calls") if made]
 
 
-def mean_scores(system: System, models: Sequence[Any], speech: Speech, looks: Sequence[int]) -> np.ndarray:
-    """[look, model, part]: what a call has accumulated after so many blocks; NaN where there is nothing."""
-    sums, counts = np.zeros((len(looks), len(models), system.width)), np.zeros((len(looks), 1, system.width))
-    for at, segment in enumerate(map(system.segmenter(), speech.blocks[: max(looks)], speech.alignments)):
+def mean_scores(system: System, models: Sequence[Any], speech: Speech, blocks: Sequence[int]) -> np.ndarray:
+    """[cut, model, part]: what a call has accumulated after so many blocks; NaN where there is nothing."""
+    sums, counts = (
+        np.zeros((len(blocks), len(models), system.width)),
+        np.zeros((len(blocks), 1, system.width)),
+    )
+    for at, segment in enumerate(map(system.segmenter(), speech.blocks[: max(blocks)], speech.alignments)):
         if segment:
-            later = np.greater(looks, at)
+            later = np.greater(blocks, at)
             sums[later] += np.array([system.score(model, segment) for model in models]).reshape(
                 sums.shape[1:]
             )

@@ -1,4 +1,4 @@
-"""Trial calls from a population that training never saw, on which the accept line's margin is measured."""
+"""Trial calls from a population that training never saw, for measuring the thresholds' margin."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -1,6 +1,6 @@
 """Worker processes that run the sessions of live calls, so that the event loop only moves bytes.
 
-A session has one request in flight at a time, which bounds a worker's queue by its number of calls.
+A call sends its next audio only when the last has been scored, which bounds a worker's queue.
 """
 
 import asyncio
@@ -12,50 +12,77 @@ import socket
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Mapping
-from typing import Any, Self
+from collections.abc import Awaitable, Callable
+from typing import Any, Self, TypeVar
 
 from ...models.errors import CallprintError
+from ..decision.evidence import Evidence, ScoreRequest
 from ..profiles import Profile
-from . import process as worker_process
-from .process import SessionLost, WorkerSetup, frame, merge
+from .messages import (
+    HEADER_BYTES,
+    Close,
+    LoadDetail,
+    Notice,
+    Open,
+    Ping,
+    Question,
+    ScoreAudio,
+    SessionLost,
+    SetSpeakers,
+    Start,
+    encode,
+)
 
 log = logging.getLogger(__name__)
 
 HUNG_SECONDS = 60.0
 RESPAWN_SECONDS = 1.0
 
+R = TypeVar("R")
+Channel = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+DetailLoader = Callable[[str, str], Awaitable[bytes | None]]  # by speaker and fingerprint
+
+
+async def _receive(reader: asyncio.StreamReader) -> Any:
+    return pickle.loads(await reader.readexactly(int.from_bytes(await reader.readexactly(HEADER_BYTES))))
+
+
+async def _give_details(channel: Channel, load_detail: DetailLoader) -> None:
+    """The worker waits for each answer. If this ends, so does the worker."""
+    reader, writer = channel
+    with contextlib.closing(writer), contextlib.suppress(asyncio.IncompleteReadError, OSError):
+        while True:
+            question: LoadDetail = await _receive(reader)
+            writer.write(encode(await load_detail(question.speaker, question.fingerprint)))
+
 
 class _Worker:
     """One process, which answers requests in the order they were sent."""
 
     def __init__(
-        self, process: asyncio.subprocess.Process, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+        self, process: asyncio.subprocess.Process, requests: Channel, details: Channel, load: DetailLoader
     ) -> None:
         self.process = process
         self.sessions: set[RemoteSession] = set()
-        self._writer = writer
+        reader, self._writer = requests
         self._waiting: deque[tuple[float, asyncio.Future[Any]]] = deque()
         self._busy_seconds = self._busy_since = 0.0
         self.reading = asyncio.create_task(self._read(reader))
+        self._giving = asyncio.create_task(_give_details(details, load))
 
     @classmethod
-    async def spawn(cls) -> Self:
-        ours, theirs = socket.socketpair()
-        with theirs:
+    async def spawn(cls, load: DetailLoader) -> Self:
+        ours, theirs = zip(socket.socketpair(), socket.socketpair(), strict=True)
+        with theirs[0], theirs[1]:
+            descriptors = [end.fileno() for end in theirs]
             process = await asyncio.create_subprocess_exec(
-                *(
-                    sys.executable,
-                    "-P",
-                    "-c",
-                    f"import {worker_process.__name__} as w; w.main()",
-                    str(theirs.fileno()),
-                ),
+                *(sys.executable, "-P", "-m", f"{__package__}.process", *map(str, descriptors)),
                 stdin=asyncio.subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
+                pass_fds=descriptors,
                 start_new_session=True,
             )
-        return cls(process, *await asyncio.open_connection(sock=ours))
+        requests, details = [await asyncio.open_connection(sock=end) for end in ours]
+        return cls(process, requests, details, load)
 
     @property
     def lag(self) -> float:
@@ -67,17 +94,17 @@ class _Worker:
         seconds, self._busy_seconds = self._busy_seconds, 0.0
         return seconds
 
-    def tell(self, *request: object) -> None:
+    def tell(self, notice: Notice) -> None:
         if not self._writer.is_closing():
-            self._writer.write(frame((False, *request)))
+            self._writer.write(encode(notice))
 
-    async def ask(self, *request: object) -> Any:
+    async def ask(self, question: Question[R]) -> R:
         if self._writer.is_closing():
             raise SessionLost("the worker stopped")
         reply = asyncio.get_running_loop().create_future()
         self._count_busy()
         self._waiting.append((time.monotonic(), reply))
-        self._writer.write(frame((True, *request)))
+        self._writer.write(encode(question))
         if isinstance(result := await reply, Exception):
             raise result
         return result
@@ -86,7 +113,8 @@ class _Worker:
         with contextlib.suppress(ProcessLookupError):
             self.process.kill()
         await self.process.wait()
-        await self.reading
+        self._giving.cancel()
+        await asyncio.wait([self.reading, self._giving])
 
     def _count_busy(self) -> None:
         now = time.monotonic()
@@ -96,8 +124,7 @@ class _Worker:
     async def _read(self, reader: asyncio.StreamReader) -> None:
         try:
             while True:
-                size = int.from_bytes(await reader.readexactly(8))
-                result = pickle.loads(await reader.readexactly(size))
+                result = await _receive(reader)
                 self._count_busy()
                 _, reply = self._waiting.popleft()
                 if not reply.done():
@@ -118,25 +145,17 @@ class RemoteSession:
 
     _keys = itertools.count()
 
-    def __init__(
-        self, worker: _Worker, profile: Profile, claim: str | None, on_lost: Callable[[], None]
-    ) -> None:
+    def __init__(self, worker: _Worker, profile: Profile, start: int, on_lost: Callable[[], None]) -> None:
         self._worker = worker
         self._key = next(self._keys)
         self._on_lost = on_lost
-        self._relaxed = False
         worker.sessions.add(self)
-        worker.tell("open", self._key, profile, claim)
+        worker.tell(Open(self._key, profile, start))
 
-    def relax(self, relaxed: bool) -> None:
-        if relaxed != self._relaxed:
-            self._relaxed = relaxed
-            self._worker.tell("relax", self._key, relaxed)
-
-    async def call(self, method: str, *arguments: object) -> Any:
-        """The result of that method of `Session`. Raises SessionLost."""
+    async def score(self, request: ScoreRequest) -> list[Evidence]:
+        """Raises SessionLost."""
         try:
-            return await self._worker.ask("call", self._key, method, arguments)
+            return await self._worker.ask(ScoreAudio(self._key, request))
         except SessionLost:
             self.lose()
             raise
@@ -148,21 +167,22 @@ class RemoteSession:
 
     def close(self) -> None:
         self._worker.sessions.discard(self)
-        self._worker.tell("close", self._key)
+        self._worker.tell(Close(self._key))
 
 
 class WorkerPool:
     """Keeps `size` workers running, each with the same enrolled speakers."""
 
-    def __init__(self, size: int, setup: WorkerSetup) -> None:
+    def __init__(self, size: int, setup: Start, load_detail: DetailLoader) -> None:
         self.fingerprint = ""
         self.costs: dict[Profile, float] = {}
         """For each profile that a call may have, the CPU that a second of speech took at the start."""
         self.replaced = 0
         self.size = size
         self._setup = setup
+        self._load_detail = load_detail
         self._summaries: dict[str, bytes] = {}
-        self._watchlist: Collection[str] = ()
+        self._speakers = SetSpeakers(self._summaries, ())
         self._workers: list[_Worker] = []
         self._keepers: list[asyncio.Task[None]] = []
 
@@ -197,40 +217,40 @@ class WorkerPool:
     def take_busy_seconds(self) -> float:
         return sum(worker.take_busy_seconds() for worker in self._alive())
 
-    def open(self, profile: Profile, claim: str | None, on_lost: Callable[[], None]) -> RemoteSession:
+    def open(self, profile: Profile, start: int, on_lost: Callable[[], None]) -> RemoteSession:
         if not (alive := self._alive()):
             raise SessionLost("no worker is running")
-        return RemoteSession(min(alive, key=lambda w: (int(w.lag), len(w.sessions))), profile, claim, on_lost)
+        return RemoteSession(min(alive, key=lambda w: (int(w.lag), len(w.sessions))), profile, start, on_lost)
 
-    def set_speakers(self, changed: Mapping[str, bytes | None], watchlist: Collection[str]) -> None:
-        """None removes a speaker. Each session takes the change up at its next request."""
-        merge(self._summaries, changed)
-        self._watchlist = watchlist
+    def set_speakers(self, change: SetSpeakers) -> None:
+        """Each session takes the change up at its next request."""
+        change.apply(self._summaries)
+        self._speakers = SetSpeakers(self._summaries, change.watchlist)
         for worker in self._workers:
-            worker.tell("set_speakers", changed, watchlist)
+            worker.tell(change)
 
     async def catch_up(self) -> None:
         """Returns once every worker has done all that it was told."""
-        await asyncio.gather(*(worker.ask("close", -1) for worker in self._alive()), return_exceptions=True)
+        await asyncio.gather(*(worker.ask(Ping()) for worker in self._alive()), return_exceptions=True)
         self.take_busy_seconds()
 
     def _alive(self) -> list[_Worker]:
         return [worker for worker in self._workers if not worker.reading.done()]
 
     async def _add_worker(self) -> _Worker:
-        worker = await _Worker.spawn()
+        worker = await _Worker.spawn(self._load_detail)
         try:
-            fingerprint, costs = await worker.ask("start", self._setup)
-            if self.fingerprint not in ("", fingerprint):
+            ready = await worker.ask(self._setup)
+            if self.fingerprint not in ("", ready.fingerprint):
                 raise CallprintError("the models changed under a running service; restart it")
         except BaseException as error:
             await worker.stop()
             if isinstance(error, SessionLost):
                 raise CallprintError(f"a worker could not start: {error}") from None
             raise
-        self.fingerprint, self.costs = fingerprint, self.costs or costs
+        self.fingerprint, self.costs = ready.fingerprint, self.costs or ready.costs
         worker.take_busy_seconds()  # starting is no part of the load
-        worker.tell("set_speakers", self._summaries, self._watchlist)
+        worker.tell(self._speakers)
         self._workers.append(worker)
         return worker
 

@@ -1,17 +1,17 @@
 """The caller here has the prompts' own synthetic voice, since that is the one that can say any digits."""
 
-import itertools
-from types import SimpleNamespace
+import random
 
 import numpy as np
 import pytest
 import pytest_asyncio
 from support.redis import eventually
-from support.service import LENIENT, Line, serving
+from support.service import PROFILE, Line, serving
 
 from callprint.agent import Verifier
+from callprint.agent.bus import requests
 from callprint.agent.bus.cluster import CallError
-from callprint.agent.calls import live_call
+from callprint.agent.calls import challenges
 from callprint.agent.calls.prompts import Prompts
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -35,13 +35,11 @@ def saying(digits):
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def running(models_dir, tmp_path_factory):
-    # The recognizer is not perfect, so the digits are a fixed sequence that it hears well.
-    digits = itertools.cycle("2914173952")
     monkeypatch = pytest.MonkeyPatch()
-    monkeypatch.setattr(live_call, "secrets", SimpleNamespace(choice=lambda _: next(digits)))
-    settings = {"home": tmp_path_factory.mktemp("challenges"), "profile": "full", "models": models_dir}
+    monkeypatch.setattr(challenges, "secrets", random.Random(1))
+    settings = {"home": tmp_path_factory.mktemp("challenges"), "profile": "fast", "models": models_dir}
     speech = np.concatenate([PROMPTS.greeting, PROMPTS.challenge("0123456789" * 2)])
-    with Verifier(**LENIENT | settings) as verifier:
+    with Verifier(**PROFILE | settings) as verifier:
         verifier.enroll("robot", speech, consent="synthetic")
     async with serving(**settings, screening=RULES) as running:
         yield running
@@ -53,16 +51,16 @@ async def test_an_operators_challenge_holds_the_accept_until_its_fresh_digits_ar
     line = Line(service, "siprec").say(PROMPTS.greeting)
     await line.heard(heard, type="call.updated")
     with pytest.raises(CallError, match="needs a claim"):
-        await service.control(line.external_id, "challenge")
-    await service.claim(line.external_id, "robot")
+        await service.calls.control(line.external_id, requests.Challenge())
+    await service.calls.claim(line.external_id, "robot")
     await line.say(saying("12345")).heard(heard, decision="accept", liveness="unchecked")
 
-    first = await service.control(line.external_id, "challenge")
+    first = await service.calls.control(line.external_id, requests.Challenge())
     assert (first["decision"], first["liveness"], line.played) == ("undecided", "pending", [])
     failed = await line.say(quiet(26)).heard(heard, liveness="failed")
     assert (failed["decision"], failed["challenge"]) == ("undecided", None)
 
-    second = await service.control(line.external_id, "challenge")
+    second = await service.calls.control(line.external_id, requests.Challenge())
     assert second["challenge"] != first["challenge"]
     ended = await line.say(saying(second["challenge"])).finish(heard)
     assert (ended["decision"], ended["liveness"]) == ("accept", "passed")

@@ -1,112 +1,143 @@
-"""A live call whose worker accepts everyone, and answers only when the test lets it."""
+"""What happens to a live call's verdict while its worker is slow, or lost."""
 
 import asyncio
+import threading
 from unittest.mock import AsyncMock, Mock
 
 import numpy as np
 import pytest
-from support.records import add
-from support.redis import Heard, eventually
+from support.records import MODELS, voiceprint
+from support.scripted import HALF_SECOND, Scripted, settle
 
-from callprint.agent.calls import live_call
-from callprint.agent.calls.enrollment import UNSURE_SECONDS, CallEnrollment
-from callprint.agent.calls.live_call import Context, LiveCall
-from callprint.agent.speakers.enrolling import Enrolled
+from callprint.agent.calls import challenges
+from callprint.agent.calls.enrollment import GOAL_SECONDS, UNSURE_SECONDS, CallEnrollment
+from callprint.agent.calls.scoring import STALL_SECONDS
+from callprint.agent.speakers.enrolling import Enrolled, Prepared
 from callprint.agent.store import Store
 from callprint.agent.store.voices import Enrollment
-from callprint.pipelines.decision.verdict import Update
 from callprint.telephony.call import MAX_BACKLOG_SAMPLES, RATE, Call, Details, SenderChanged
 
 SECOND = np.ones(RATE, np.int16)
 
 
-class Worker:
-    def __init__(self):
-        self.running = asyncio.Event()
-        self.running.set()
-        self.relax = self.close = Mock()
-        self.claim, self.liveness = "alice", "unchecked"
-
-    async def call(self, method, *arguments):
-        await self.running.wait()
-        if method == "set_claim":
-            (self.claim,) = arguments
-        elif method == "challenge":
-            self.liveness = "pending"
-        update = Update(claim=self.claim, decision="accept", match=self.claim, liveness=self.liveness)
-        return [update] if method == "feed" else update
-
-
 @pytest.fixture
-async def accepted(tmp_path):
-    with Store(tmp_path) as store:
-        for speaker in ("alice", "bob"):
-            add(store, speaker)
-        directory = store.directory()
-    worker, heard = Worker(), Heard()
-    pool, history = Mock(open=lambda *_: worker), Mock(is_suspect=AsyncMock(return_value=False))
-    context = Context(
-        "node", "full", directory, pool, Mock(), Mock(), history, Mock(), heard.append, lambda _: None
-    )
-    live = LiveCall(context, Call("sip", "1", Details(claim="alice")), Mock(profile="full"))
-    listening = asyncio.create_task(live.listen())
-    live.call.put_audio(SECOND)
-    await heard.wait(decision="accept")
-    yield live, worker
-    listening.cancel()
-    live.end()
+async def accepted(monkeypatch, tmp_path):
+    async with Scripted(monkeypatch, tmp_path) as call:
+        await call.talk(2)
+        assert (call.event["decision"], call.event["match"]) == ("accept", "alice")
+        yield call
 
 
-async def new_sender(live):
-    live.call.put(SenderChanged())
+async def new_sender(call):
+    call.call.put(SenderChanged())
+
+
+async def new_claim_from_the_source(call):
+    call.call.update(claim="bob")
+
+
+async def new_voiceprint(call):
+    call.speakers.summaries["alice"] = b"another voice"
+    await call.speakers_changed()
 
 
 @pytest.mark.parametrize(
     "change",
-    [new_sender, lambda live: live.set_claim("bob"), lambda live: live.challenge(speak=False)],
-    ids=["sender", "claim", "challenge"],
+    [
+        new_sender,
+        new_claim_from_the_source,
+        new_voiceprint,
+        lambda call: call.live.set_claim("bob"),
+        lambda call: call.live.challenge(speak=False),
+    ],
+    ids=["sender", "source's claim", "voiceprint", "operator's claim", "challenge"],
 )
-async def test_an_accept_is_withdrawn_without_waiting_for_the_worker(accepted, change, monkeypatch):
-    monkeypatch.setattr(live_call, "STALL_SECONDS", 600)
-    live, worker = accepted
-    await live.challenge(speak=False)
-    worker.liveness = "passed"
-    live.call.put_audio(SECOND)
-    await eventually(lambda: live.event["decision"] == "accept")
-    worker.running.clear()
-    changing = asyncio.create_task(change(live))
-    await eventually(lambda: live.event["decision"] == "undecided")
-    worker.running.set()
-    await changing
+async def test_an_accept_is_withdrawn_at_once_whatever_the_backlog(accepted, change):
+    await accepted.say(24)
+    await accepted.begin(change(accepted))
+    assert accepted.event["decision"] == "undecided"
 
 
-async def test_an_accept_is_withdrawn_while_audio_waits_for_the_worker(accepted, monkeypatch):
-    monkeypatch.setattr(live_call, "STALL_SECONDS", 0.01)
-    live, worker = accepted
-    worker.running.clear()
-    live.call.put_audio(SECOND)
-    await eventually(lambda: (live.event["decision"], live.event["match"]) == ("undecided", None))
-    worker.running.set()
-    await eventually(lambda: live.event["decision"] == "accept")
+async def test_the_backlog_of_an_earlier_sender_brings_no_accept_back(accepted):
+    await accepted.say(24)
+    await accepted.begin(new_sender(accepted))
+    since = len(accepted.heard) - 1
+    for _ in range(24):
+        await accepted.answer()
+    assert accepted.event["audio_seconds"] == 13
+    assert {(each["decision"], each["match"], each["llr"]) for each in accepted.heard[since:]} == {
+        ("undecided", None, None)
+    }
+    assert accepted.heard[since]["alerts"] == ["speaker_changed"]
+    await accepted.talk()
+    assert accepted.event["decision"] == "accept"
 
 
-async def test_a_challenge_runs_out_though_no_audio_comes(accepted, monkeypatch):
-    monkeypatch.setattr(live_call, "SHOWN_CHALLENGE_SECONDS", 0.01)
-    monkeypatch.setattr(live_call, "CHALLENGE_GRACE_SECONDS", 0)
-    live, worker = accepted
-    await live.challenge(speak=False)
-    await eventually(lambda: live.event["liveness"] == "failed")
-    worker.liveness = "passed"
-    await live.set_claim("alice")
-    assert (live.event["decision"], live.event["challenge"]) == ("undecided", None)
-    await live.challenge(speak=False)
-    assert live.event["liveness"] == "pending"
+async def test_an_earlier_senders_voice_still_raises_the_watchlist_alert(accepted):
+    await accepted.say()
+    await accepted.begin(new_sender(accepted))
+    await accepted.answer(also=["eve"])
+    await accepted.talk()
+    assert (accepted.event["decision"], accepted.event["alerts"][0]) == ("undecided", "watchlist")
+
+
+async def test_an_accept_is_withheld_while_any_audio_has_waited_too_long(accepted):
+    await accepted.say(10)
+    for _ in range(4):  # no one request is slow
+        await accepted.wait(STALL_SECONDS / 4 + 0.01)
+        await accepted.answer()
+    assert (accepted.event["reason"], accepted.event["match"]) == ("scoring has fallen behind", None)
+    await accepted.catch_up()
+    assert accepted.event["decision"] == "accept"
+
+
+async def test_the_watchlist_alert_outlives_the_worker(accepted):
+    await accepted.talk(also=["eve"])
+    accepted.worker.die()
+    await accepted.talk(4)
+    assert accepted.event["llr"] > accepted.event["accept_at"]
+    assert (accepted.event["decision"], accepted.event["match"]) == ("undecided", None)
+    assert accepted.event["alerts"] == ["watchlist"]
+
+
+async def test_the_spent_budget_outlives_the_worker(accepted):
+    thresholds = [accepted.event["accept_at"]]
+    for _ in range(3):
+        accepted.worker.die()
+        assert (accepted.event["decision"], accepted.event["alerts"]) == ("undecided", [])
+        await accepted.talk()
+        thresholds.append(accepted.event["accept_at"])
+    assert (np.diff(thresholds) > 0.5).all()
+
+
+async def test_a_challenge_runs_out_though_no_audio_comes(accepted):
+    await accepted.begin(accepted.live.challenge(speak=False))
+    await accepted.wait(challenges.SHOWN_SECONDS + challenges.GRACE_SECONDS + 0.1)
+    await accepted.catch_up(digits=True)
+    assert [accepted.event[name] for name in ("decision", "liveness", "challenge")] == [
+        "undecided",
+        "failed",
+        None,
+    ]
+    await accepted.begin(accepted.live.challenge(speak=False))
+    await accepted.talk(digits=True)
+    assert (accepted.event["decision"], accepted.event["liveness"]) == ("accept", "passed")
+
+
+async def test_a_pause_holds_for_the_samples_that_came_during_it(accepted):
+    await accepted.say()
+    for paused in (True, False):
+        accepted.live.pause(paused)
+        await accepted.say(2)
+    await accepted.catch_up()
+    assert [int(each.max()) for each in accepted.worker.audio[2:]] == [1, 0, 0, 1, 1]
 
 
 async def test_dropped_audio_is_marked_where_it_was_dropped():
     call = Call("sip", "1", Details())
     for samples in (np.zeros(MAX_BACKLOG_SAMPLES, np.int16), SECOND, SECOND):
         call.put_audio(samples)
+    assert (call.sender, call.changed.is_set()) == (1, True)
     assert len(await anext(call)) == MAX_BACKLOG_SAMPLES
     call.put_audio(SECOND)
     call.end("peer_hangup")
@@ -114,12 +145,66 @@ async def test_dropped_audio_is_marked_where_it_was_dropped():
     assert (gap, len(after)) == (SenderChanged(), RATE)
 
 
+class SlowJobs:
+    """Prepares an enrollment once it is let."""
+
+    def __init__(self):
+        self.started, self.may_finish = asyncio.Event(), asyncio.Event()
+
+    async def run(self, _, request, collect):
+        self.started.set()
+        await self.may_finish.wait()
+        return Prepared(request, 0, (MODELS, voiceprint("dave")), Enrolled("dave", 1, True, 20.0))
+
+
+@pytest.mark.parametrize("interrupted", [False, True])
+async def test_the_watchlist_alert_stops_an_enrollment_whose_job_is_running(
+    monkeypatch, tmp_path, interrupted
+):
+    jobs = SlowJobs()
+    with Store(tmp_path) as store:
+        async with Scripted(monkeypatch, tmp_path, jobs, store) as call:
+            call.live.enroll(Enrollment("dave", [], "desk", "said yes"))
+            await call.talk(round(2 * (GOAL_SECONDS + UNSURE_SECONDS)))
+            assert jobs.started.is_set()
+            await call.talk(also=["eve"] * interrupted)
+            jobs.may_finish.set()
+            await call.live._enrollment.finish()
+        reported = {each["enrollment"]["state"] for each in call.heard[1:]}
+        assert reported == {"collecting", "failed" if interrupted else "enrolled"}
+        assert (store.speakers.count(), len(store.voices.recordings("dave"))) == (
+            ({}, 0) if interrupted else ({"enrolled": 1}, 1)
+        )
+
+
+async def test_an_enrollment_that_is_already_being_committed_is_not_reported_as_failed():
+    committing, go_on, reported = threading.Event(), threading.Event(), []
+
+    def save(_, confirm):
+        confirm()
+        committing.set()
+        go_on.wait()
+        return Enrolled("dave", 1, True, 20.0)
+
+    jobs = Mock(run=AsyncMock(return_value=Mock(save=save)))
+    enrollment = CallEnrollment(jobs, None, lambda progress: reported.append(progress["state"]))
+    enrollment.begin(Enrollment("dave", [], "desk", "said yes"))
+    enrollment.add(0, GOAL_SECONDS, HALF_SECOND)
+    enrollment.add(1, UNSURE_SECONDS, HALF_SECOND)
+    await asyncio.to_thread(committing.wait)
+    enrollment.interrupt("the speaker changed")
+    await settle()
+    go_on.set()
+    await enrollment.finish()
+    assert set(reported) == {"collecting", "enrolled"}
+
+
 async def test_the_last_words_before_a_hangup_are_not_enrolled_however_long_the_silence():
-    jobs = Mock(run=AsyncMock(return_value=Enrolled("dave", 1, False, 3.0)))
-    enrollment = CallEnrollment(jobs, Mock())
+    jobs = Mock(run=AsyncMock(return_value=Mock(save=lambda *_: Enrolled("dave", 1, False, 3.0))))
+    enrollment = CallEnrollment(jobs, None, Mock())
     enrollment.begin(Enrollment("dave", [], "desk", "said yes"))
     for second, speech in enumerate([1] * (3 + UNSURE_SECONDS) + [0] * 10):
-        enrollment.hear(second, speech, SECOND)
+        enrollment.add(second, speech, SECOND)
     await enrollment.finish()
     (stored,) = jobs.run.call_args.args[1].recordings
     assert len(stored.samples) == 3 * RATE

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from support.postgres import postgres
 from support.redis import decisions, eventually, redis_server, state
-from support.service import LENIENT, Line, serving, voices_of
+from support.service import PROFILE, Line, serving, voices_of
 
 from callprint.agent import Verifier
-from callprint.agent.bus import cluster
+from callprint.agent.bus import cluster, requests
 from callprint.agent.bus.cluster import CallError
-from callprint.agent.speakers import sync as upkeep
+from callprint.agent.speakers import rebuilding
 from callprint.agent.store import Store
 from callprint.agent.store.calls import CallFilter
 from callprint.models.shipped import SHIPPED
@@ -37,28 +37,28 @@ async def test_two_nodes_act_as_one_and_outlast_redis(voices, tmp_path):
             return len(await a.nodes()) == 2
 
         await eventually(both_seen)
-        with a.subscribe() as events:
-            assert await a.claim("ticket-1", "alice") is None
+        with a.calls.subscribe() as events:
+            assert await a.calls.claim("ticket-1", "alice") is None
             line = Line(b, headers=(("X-Ticket", "ticket-1"),), busy=["100"]).say(voices.call("alice"))
             await line.heard(heard, decision="accept", node=b.node)
-            assert [event["node"] for event in await a.calls()] == [b.node]
-            assert (await a.control("ticket-1", "pause"))["paused"]
+            assert [event["node"] for event in await a.calls.find()] == [b.node]
+            assert (await a.calls.control("ticket-1", requests.Pause()))["paused"]
             assert (await anext(events))["node"] == b.node
         with pytest.raises(CallError, match="486"):
-            await a.control(line.external_id, "transfer", target="100")
-        assert (await a.call(line.external_id))["timeline"][-1]["decision"] == "accept"
+            await a.calls.control(line.external_id, requests.Transfer(target="100"))
+        assert (await a.calls.view(line.external_id))["timeline"][-1]["decision"] == "accept"
 
         redis.kill()
         during = Line(a, claim="bob").say(voices.call("bob"))
         during.end("peer_hangup")
         await during.answering
-        (live,) = await b.calls()
+        (live,) = await b.calls.find()
         await redis.start()
         (*_, verdict) = await eventually(lambda: ended_calls(redis.url))
         assert (verdict["external_id"], verdict["decision"]) == (during.external_id, "accept")
         assert (await eventually(lambda: state(redis.url, live["call_id"])))["decision"] == "accept"
         await eventually(both_seen)
-        await a.control(line.external_id, "transfer", target="200")
+        await a.calls.control(line.external_id, requests.Transfer(target="200"))
         await line.answering
 
 
@@ -69,13 +69,13 @@ async def ended_calls(url):
 async def test_known_speakers_verify_while_the_database_is_down(voices, tmp_path):
     database = postgres()
     settings = {"home": tmp_path, "database_url": database.new_database()}
-    with Verifier(**settings, **LENIENT) as verifier:
+    with Verifier(**settings, **PROFILE) as verifier:
         verifier.enroll("alice", voices.enrollment("alice"), consent="for the tests")
     async with serving(**settings) as (service, heard):
         await Line(service).finish(heard)
         await asyncio.to_thread(database.stop)
         try:
-            await service.refresh()
+            await service.speakers.refresh()
             assert not (await service.nodes())[0]["database"]
             ended = await Line(service, claim="alice").say(voices.call("alice")).finish(heard)
         finally:
@@ -89,16 +89,16 @@ async def test_voiceprints_are_rebuilt_after_a_model_change_claimed_first(voices
     home = voices.home(tmp_path)
     with Store(home) as store:
         store.voices.prune(keep=["other models"])
-    calling, rebuilt, rebuild_all = asyncio.Event(), [], upkeep.Rebuilder._rebuild_all
-    rebuild = upkeep.Rebuilder._rebuild
+    calling, rebuilt, rebuild_all = asyncio.Event(), [], rebuilding.Rebuilder._rebuild_all
+    rebuild = rebuilding.Rebuilder._rebuild
 
     async def held(self):
         await calling.wait()
         await rebuild_all(self)
 
-    monkeypatch.setattr(upkeep.Rebuilder, "_rebuild_all", held)
+    monkeypatch.setattr(rebuilding.Rebuilder, "_rebuild_all", held)
     monkeypatch.setattr(
-        upkeep.Rebuilder, "_rebuild", lambda self, id: rebuilt.append(id) or rebuild(self, id)
+        rebuilding.Rebuilder, "_rebuild", lambda self, id: rebuilt.append(id) or rebuild(self, id)
     )
     async with serving(home) as (service, heard):
         assert service.store.voices.stale(service.fingerprint) == ["bob", "alice"]
@@ -107,7 +107,7 @@ async def test_voiceprints_are_rebuilt_after_a_model_change_claimed_first(voices
         assert (waiting["decision"], waiting["reason"]) == ("undecided", "the voiceprint is being rebuilt")
         calling.set()
         await eventually(lambda: not service.store.voices.stale(service.fingerprint))
-        await service.refresh()
+        await service.speakers.refresh()
         assert (await line.say(voices.call("alice")).finish(heard))["decision"] == "accept"
     assert rebuilt == ["alice", "bob"]
 
@@ -144,10 +144,10 @@ async def test_nodes_with_old_and_new_models_serve_side_by_side(voices, tmp_path
         async with serving(new_home, redis_url=old.redis_url, **store) as (new, _):
             assert new.fingerprint != old.fingerprint
             early = Line(new, claim="bob").say(voices.call("bob"))
-            with Verifier(home=old_home, **LENIENT) as verifier:
+            with Verifier(home=old_home, **PROFILE) as verifier:
                 await asyncio.to_thread(verifier.enroll, "carol", voices.enrollment("carol"), consent="yes")
             await eventually(lambda: not new.store.voices.stale(new.fingerprint))
-            await asyncio.gather(old.refresh(), new.refresh())
+            await asyncio.gather(old.speakers.refresh(), new.speakers.refresh())
             assert (await early.say(voices.call("bob")).finish(heard))["decision"] == "accept"
             for node in (old, new):
                 ended = await Line(node, claim="carol").say(voices.call("carol")).finish(heard)

@@ -2,15 +2,16 @@
 
 import asyncio
 from contextlib import ExitStack
-from types import SimpleNamespace
+from types import SimpleNamesspeed
 
 import numpy as np
 import pytest
 from support.redis import eventually
-from support.service import LENIENT, Line, serving, voices_of
+from support.service import PROFILE, Line, serving, voices_of
 from support.sip_peer import Phone
 
 from callprint.agent import Verifier
+from callprint.agent.bus import requests
 from callprint.agent.node.overload import Overload
 
 COSTS = {"full": 0.1, "fast": 0.01}
@@ -21,18 +22,20 @@ class Node:
 
     def __init__(self, monkeypatch, stack, calls):
         self.now = 1.0
-        monkeypatch.setattr("callprint.agent.node.overload.time", SimpleNamespace(monotonic=lambda: self.now))
-        self.overload = Overload(SimpleNamespace(size=2, costs=COSTS), "full")
-        self.seats = [stack.enter_context(self.overload.seat()) for _ in range(calls)]
+        monkeypatch.setattr(
+            "callprint.agent.node.overload.time", SimpleNamesspeed(monotonic=lambda: self.now)
+        )
+        self.overload = Overload(SimpleNamesspeed(size=2, costs=COSTS), "full")
+        self.admitted = [stack.enter_context(self.overload.admit()) for _ in range(calls)]
 
-    def after(self, busy, pace=1):
-        """What a new caller meets after half a minute of audio at `pace` times real time."""
+    def after(self, busy, speed=1):
+        """What a new caller meets after half a minute of audio at `speed` times real time."""
         for _ in range(120):
             self.now += 0.25
-            for seat in self.seats:
-                self.overload.heard(seat, 0.25 * pace)
+            for admission in self.admitted:
+                admission.scored(0.25 * speed)
             self.overload.measure(0.25, 0.25 * busy * 2)
-        with self.overload.seat() as new:
+        with self.overload.admit() as new:
             return new.profile, self.overload.reduced, self.overload.refusing
 
 
@@ -42,7 +45,7 @@ def node(monkeypatch):
         yield lambda calls: Node(monkeypatch, stack, calls)
 
 
-def test_words_go_first_then_looks_then_new_calls_and_all_come_back(node):
+def test_words_go_first_then_some_speech_then_new_calls_and_all_come_back(node):
     busy = node(10)
     assert [busy.after(share) for share in (0.4, 0.6, 0.8, 1, 0.6, 0.2)] == [
         ("full", False, False),
@@ -55,24 +58,24 @@ def test_words_go_first_then_looks_then_new_calls_and_all_come_back(node):
 
 
 def test_neither_audio_sent_faster_than_it_was_spoken_nor_a_stall_is_overload(node):
-    assert node(10).after(1, pace=10) == node(1).after(1, pace=0) == ("full", False, False)
+    assert node(10).after(1, speed=10) == node(1).after(1, speed=0) == ("full", False, False)
 
 
 def test_a_rush_of_calls_counts_before_its_cost_can_be_measured(node):
     overload = node(0).overload
     with ExitStack() as calls:
-        seats = [calls.enter_context(overload.seat()) for _ in range(200)]
-        assert [seat.profile for seat in seats] == ["full"] * 17 + ["fast"] * 183
+        admitted = [calls.enter_context(overload.admit()) for _ in range(200)]
+        assert [admission.profile for admission in admitted] == ["full"] * 17 + ["fast"] * 183
         assert not overload.refusing
-        for seat in seats:
-            overload.heard(seat, 0.5)
+        for admission in admitted:
+            admission.scored(0.5)
         assert overload.refusing
     assert overload.load == 0
 
 
 async def test_a_real_node_degrades_in_order_keeps_its_verdicts_and_recovers(speech, models_dir, tmp_path):
     voices, settings = voices_of(speech), {"home": tmp_path, "profile": "full"}
-    with Verifier(**LENIENT | settings) as verifier:
+    with Verifier(**PROFILE | settings) as verifier:
         verifier.enroll("alice", voices.enrollment("alice"), consent="for the tests")
     halves = np.tile(voices.call("alice"), 40).reshape(-1, 4000)
     async with serving(**settings) as (service, heard):
@@ -102,7 +105,9 @@ async def test_a_real_node_degrades_in_order_keeps_its_verdicts_and_recovers(spe
         for task in talking:
             task.cancel()
         await lines[-1].say(voices.call("alice")).heard(heard, profile="fast", decision="accept")
-        assert (await service.control(lines[-1].external_id, "challenge"))["liveness"] == "pending"
+        assert (await service.calls.control(lines[-1].external_id, requests.Challenge()))[
+            "liveness"
+        ] == "pending"
 
         for line in lines:
             line.end("peer_hangup")

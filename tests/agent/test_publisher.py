@@ -7,6 +7,7 @@ from support.redis import decisions, eventually, redis_server, state, subscriber
 
 from callprint.agent.bus import publisher as module
 from callprint.agent.bus.publisher import Publisher
+from callprint.agent.store.privacy import Erasure
 
 
 def event(seq, kind="updated", decision="undecided", call="c1", claim="alice", candidates=()):
@@ -119,8 +120,8 @@ async def test_forgetting_a_speaker_leaves_no_trace_and_keeps_other_peoples_verd
         publisher.publish(event(3, "ended", "no_claim", call="hers", claim=None))
         publisher.publish(event(1, "ended", "accept", call="his", claim="bob", candidates=["bob", "alice"]))
         publisher.publish(event(1, "ended", "no_claim", call="unnamed", claim=None))
-        publisher.forget(["alice"])
-        publisher.forget_call("unnamed")
+        publisher.forget(Erasure({"alice"}))
+        publisher.forget(Erasure(calls={"unnamed"}))
         await publisher.flush(30)
         assert [each["call_id"] for each in await decisions(server.url)] == ["his"]
         assert [await state(server.url, call) for call in ("hers", "unnamed")] == [None, None]

@@ -6,14 +6,14 @@ import pytest
 import pytest_asyncio
 from support.calls import likeness
 from support.redis import eventually
-from support.service import LENIENT, LOCAL, Line, serving, voices_of
+from support.service import LOCAL, PROFILE, Line, serving, voices_of
 from support.sip_peer import Phone, receive
 from support.streams import audiosocket_bytes
 
 from callprint.agent import Verifier
 from callprint.agent.calls import screening
-from callprint.agent.calls.live_call import LiveCall
 from callprint.agent.calls.prompts import Prompts
+from callprint.agent.calls.scoring import CallScoring
 from callprint.agent.node.service import Service
 from callprint.agent.rules import Rule
 from callprint.agent.settings import load_settings
@@ -43,7 +43,7 @@ def voices(speech):
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def running(voices, tmp_path_factory):
     home = voices.home(tmp_path_factory.mktemp("screening"))
-    with Verifier(home=home, **LENIENT) as verifier:
+    with Verifier(home=home, **PROFILE) as verifier:
         for name in ("carol", "dave"):
             verifier.enroll(name, voices.enrollment(name), consent="for the tests")
         verifier.store.watchlist.watch("carol", "fraud", actor="test")
@@ -53,8 +53,7 @@ async def running(voices, tmp_path_factory):
 
 @pytest.fixture
 def impatient(running, monkeypatch):
-    board = running[0]._switchboard
-    monkeypatch.setattr(board, "_screening", board._screening.model_copy(update={"listen_seconds": 0.05}))
+    monkeypatch.setitem(vars(running[0].settings.screening), "listen_seconds", 0.05)
 
 
 async def screened(running, samples, **options):
@@ -103,7 +102,7 @@ async def test_failed_transfers_fall_to_the_default_and_ring_until_it_answers(ru
 
 @in_module_loop
 @pytest.mark.parametrize(
-    "broken", [(LiveCall, "_hear"), (Rule, "applies"), (screening.Screener, "_announce")]
+    "broken", [(CallScoring, "_send"), (Rule, "applies"), (screening.Screener, "_announce")]
 )
 async def test_any_fault_of_ours_takes_the_default(running, voices, monkeypatch, broken):
     monkeypatch.setattr(*broken, lambda *_: 1 / 0)
@@ -148,7 +147,7 @@ async def test_sip_is_greeted_and_referred_and_audiosocket_is_handed_back(runnin
 
     assert len(await reader.read()) > 2 * len(greeting)
     writer.close()
-    outcome = (await service.call(str(call_id)))["event"]["screening"]
+    outcome = (await service.calls.view(str(call_id)))["event"]["screening"]
     assert (outcome["action"], outcome["target"]) == ("transfer", "100")
 
 
@@ -184,10 +183,10 @@ def test_the_watchlist_or_an_unmet_challenge_rules_out_a_favour(facts, applies):
     ("change", "message"),
     [
         ({"greeting": "missing.wav"}, "missing.wav: No such file"),
-        ({"rules": [{"when": "accept", "challenge": True, "transfer": "200"}]}, "needs full"),
+        ({"rules": [{"when": "accept", "challenge": True, "transfer": "200"}]}, "needs Vosk"),
     ],
 )
 async def test_rules_that_cannot_work_stop_the_start(tmp_path, change, message):
     with pytest.raises(CallprintError, match=message):
-        async with Service(load_settings(home=tmp_path, screening=RULES | change, **LENIENT, **LOCAL)):
+        async with Service(load_settings(home=tmp_path, screening=RULES | change, **LOCAL)):
             pass

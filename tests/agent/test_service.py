@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 import pytest_asyncio
 from support.redis import decisions, eventually, state
-from support.service import LENIENT, NUMBERS, Line, llrs, serving, voices_of
+from support.service import NUMBERS, PROFILE, Line, llrs, serving, voices_of
 
 from callprint.agent import Verifier
+from callprint.agent.bus import requests
 from callprint.agent.bus.cluster import CallError, NoSuchCall
 from callprint.agent.calls.live_call import LiveCall
 from callprint.agent.store.calls import CallFilter
@@ -34,7 +35,7 @@ async def running(voices, tmp_path_factory):
 @pytest.fixture(scope="module")
 def elsewhere(running):
     """Another process's view of the same store, as the command line has."""
-    with Verifier(home=running[0].settings.home, **LENIENT) as verifier:
+    with Verifier(home=running[0].settings.home, **PROFILE) as verifier:
         yield verifier
 
 
@@ -42,13 +43,13 @@ def elsewhere(running):
 async def carol(running, elsewhere, voices, request):
     speaker = f"carol-{request.node.name[-40:]}"
     elsewhere.enroll(speaker, voices.enrollment("carol"), consent="for the tests")
-    await running[0].refresh()
+    await running[0].speakers.refresh()
     yield speaker
     if speaker in elsewhere.store.directory().watchlist:
         elsewhere.store.watchlist.unwatch(speaker, actor="test")
     if elsewhere.store.directory().standing(speaker) != "not_enrolled":
         elsewhere.store.privacy.erase(speaker, actor="test")
-    await running[0].refresh()
+    await running[0].speakers.refresh()
 
 
 async def accepted(running, voices, name="alice", claim=None):
@@ -71,7 +72,7 @@ async def test_a_call_from_start_to_history(running, voices):
         ("call.updated", "accept"),
         ("call.ended", "accept"),
     ]
-    assert (await service.call(line.external_id))["event"] == ended
+    assert (await service.calls.view(line.external_id))["event"] == ended
     await service._history.flush(30)
     recorded = service.store.calls.get(line.external_id)
     assert (recorded["timeline"][0]["decision"], recorded["decision"]) == ("undecided", "accept")
@@ -117,48 +118,48 @@ async def test_the_claim_comes_from_the_header_or_the_number(running, details, c
 async def test_a_new_claim_is_scored_on_what_was_already_heard(running, voices):
     service, heard = running
     line = await accepted(running, voices)
-    changed = await service.claim(line.external_id, "bob")
+    changed = await service.calls.claim(line.external_id, "bob")
     assert changed["claim"] == "bob"
     assert changed["llr"] < 0
     line.update(caller=NUMBERS["alice"])
     assert (await line.heard(heard, caller=NUMBERS["alice"]))["claim"] == "bob"
-    assert (await service.claim(changed["call_id"], None))["decision"] == "no_claim"
+    assert (await service.calls.claim(changed["call_id"], None))["decision"] == "no_claim"
     await line.finish(heard)
 
 
 async def test_a_call_is_found_by_header_or_participant_and_never_guessed(running):
     service, heard = running
     agent = Participant("sip:200@pbx.example.com")
-    assert await service.claim("ticket-7", "bob") is None
+    assert await service.calls.claim("ticket-7", "bob") is None
     first = Line(service, headers=(("User-to-User", "ticket-7"),), participants=(agent,))
     assert (await first.heard(heard, type="call.started"))["claim"] == "bob"
-    assert (await service.claim("200", "alice"))["external_id"] == first.external_id
+    assert (await service.calls.claim("200", "alice"))["external_id"] == first.external_id
     second = Line(service, headers=(("User-to-User", "ticket-7"),))
     assert (await second.heard(heard, type="call.started"))["claim"] is None
     with pytest.raises(CallError, match="2 live calls"):
-        await service.control("ticket-7", "hangup")
-    await service.control(agent.aor, "hangup")
+        await service.calls.control("ticket-7", requests.HangUp())
+    await service.calls.control(agent.aor, requests.HangUp())
     assert (await first.heard(heard, type="call.ended"))["end_reason"] == "hangup"
     with pytest.raises(NoSuchCall):
-        await service.control(first.external_id, "pause")
+        await service.calls.control(first.external_id, requests.Pause())
     with pytest.raises(CallError, match="has ended"):
-        await service.claim((await second.finish(heard))["call_id"], "alice")
+        await service.calls.claim((await second.finish(heard))["call_id"], "alice")
 
 
 async def test_nothing_is_heard_during_a_pause(running, voices):
     service, heard = running
     line = Line(service, claim="alice")
     await line.heard(heard, type="call.started")
-    assert (await service.control(line.external_id, "pause"))["paused"]
+    assert (await service.calls.control(line.external_id, requests.Pause()))["paused"]
     line.say(voices.call("alice"))
-    await service.control(line.external_id, "resume")
+    await service.calls.control(line.external_id, requests.Resume())
     ended = await line.finish(heard)
     assert (ended["audio_seconds"], ended["speech_seconds"], ended["paused"]) == (6, 0, False)
 
     line = Line(service, claim="alice")
     await line.heard(heard, type="call.started")
-    for action in ("pause", "resume"):
-        await service.control(line.external_id, action)
+    for action in (requests.Pause(), requests.Resume()):
+        await service.calls.control(line.external_id, action)
     assert (await line.say(voices.call("alice")).finish(heard))["decision"] == "accept"
 
 
@@ -177,7 +178,7 @@ async def test_an_enrollment_made_elsewhere_reaches_a_call_in_progress(running, 
     await eventually(lambda: heard.where(external_id=line.external_id)[-1]["decision"] != "not_enrolled")
     assert (await line.say(voices.call("dave")).finish(heard))["decision"] == "accept"
     elsewhere.store.privacy.erase("dave", actor="test")
-    await service.refresh()
+    await service.speakers.refresh()
 
 
 async def test_an_erasure_reaches_calls_in_progress_and_redis(running, voices, elsewhere, carol):
@@ -192,7 +193,7 @@ async def test_an_erasure_reaches_calls_in_progress_and_redis(running, voices, e
     assert carol not in str(await decisions(service.redis_url))
     assert await state(service.redis_url, earlier["call_id"]) is None
     with pytest.raises(NoSuchCall):
-        await service.call(earlier["call_id"])
+        await service.calls.view(earlier["call_id"])
     ended = await line.finish(heard)
     await service._flush()
     assert ended["call_id"] not in str(await decisions(service.redis_url))
@@ -213,8 +214,8 @@ async def test_a_change_of_standing_withdraws_the_accept(running, voices, carol,
     service, heard = running
     line = await accepted(running, voices, "carol", carol)
     change(service.store, carol)
-    await service.refresh()
-    (now,) = await service.calls(line.external_id)
+    await service.speakers.refresh()
+    (now,) = await service.calls.find(line.external_id)
     assert (now["decision"], now["match"]) == (decision, None)
     ended = await line.say(voices.call("carol")).finish(heard)
     assert ended["decision"] != "accept"
@@ -231,14 +232,14 @@ async def test_repeated_failed_claims_raise_an_alert(running, carol):
         service.store.calls.record(ended | {"call_id": f"rejected-{attempt}", "decision": "reject"})
     line = Line(service, claim=carol)
     await line.heard(heard, alerts=["repeated_failed_claims"])
-    assert (await service.claim(line.external_id, "alice"))["alerts"] == []
+    assert (await service.calls.claim(line.external_id, "alice"))["alerts"] == []
     await line.finish(heard)
 
 
 async def test_a_challenge_that_cannot_run_means_undecided(running, voices):
     service, heard = running
     line = await accepted(running, voices)
-    challenged = await service.control(line.external_id, "challenge", speak=True)
+    challenged = await service.calls.control(line.external_id, requests.Challenge(speak=True))
     assert (challenged["decision"], challenged["liveness"], line.played) == ("undecided", "unavailable", [])
     assert (await line.say(voices.call("alice")).finish(heard))["decision"] == "undecided"
 
@@ -246,7 +247,7 @@ async def test_a_challenge_that_cannot_run_means_undecided(running, voices):
 async def test_a_killed_worker_is_replaced_and_its_calls_start_again(running, voices):
     service, heard = running
     line, challenged = await accepted(running, voices), await accepted(running, voices)
-    await service.control(challenged.external_id, "challenge")
+    await service.calls.control(challenged.external_id, requests.Challenge())
     killed = set(service._pool.pids)
     for pid in killed:
         os.kill(pid, signal.SIGKILL)
@@ -260,7 +261,7 @@ async def test_a_killed_worker_is_replaced_and_its_calls_start_again(running, vo
 
 async def test_a_fault_costs_one_call_its_verdict_and_no_more(running, voices, monkeypatch):
     line, other = await accepted(running, voices), await accepted(running, voices, "bob")
-    monkeypatch.setattr(LiveCall, "_take_details", lambda self: 1 / 0)
+    monkeypatch.setattr(LiveCall, "_read_source", lambda *_: 1 / 0)
     line.update(caller="+14155550177")
     ended = await line.heard(running[1], type="call.ended")
     assert (ended["decision"], ended["end_reason"]) == ("undecided", "fault")
@@ -271,7 +272,9 @@ async def vouched(running, speaker, before):
     service, _ = running
     line = Line(service, claim=speaker).say(before)
     await line.caught_up()
-    await service.control(line.external_id, "enroll", speaker=speaker, consent="said yes", actor="desk-4")
+    await service.calls.control(
+        line.external_id, requests.Enroll(speaker=speaker, consent="said yes", actor="desk-4")
+    )
     return line
 
 
@@ -286,10 +289,10 @@ async def test_a_caller_is_enrolled_across_two_calls(running, voices):
     assert 0 < first["enrollment"]["speech_seconds"] < progress["speech_seconds"]
     held = service.store.voices.recordings("newcomer")
     assert [(each.recorded_by, each.consent) for each in held] == [("desk-4", "said yes")] * 2
-    await service.refresh()
+    await service.speakers.refresh()
     await (await accepted(running, voices, "dave", "newcomer")).finish(heard)
     service.store.privacy.erase("newcomer", actor="test")
-    await service.refresh()
+    await service.speakers.refresh()
 
 
 async def test_a_long_call_enrolls_while_it_goes_on_and_only_from_the_present_speaker(running, voices):
@@ -298,7 +301,9 @@ async def test_a_long_call_enrolls_while_it_goes_on_and_only_from_the_present_sp
     line.put(SenderChanged())
     line.say(voices.call("carol"))
     await line.caught_up()
-    await service.control(line.external_id, "enroll", speaker="second", consent="said yes", actor="desk-4")
+    await service.calls.control(
+        line.external_id, requests.Enroll(speaker="second", consent="said yes", actor="desk-4")
+    )
     line.say(voices.whole["carol"])
     await eventually(
         lambda: (heard.where(external_id=line.external_id)[-1]["enrollment"] or {}).get("state") == "enrolled"
@@ -307,7 +312,7 @@ async def test_a_long_call_enrolls_while_it_goes_on_and_only_from_the_present_sp
     assert np.array_equal(stored.samples[: 6 * 8000], voices.call("carol"))
     await line.finish(heard)
     service.store.privacy.erase("second", actor="test")
-    await service.refresh()
+    await service.speakers.refresh()
 
 
 async def test_nobody_is_enrolled_after_a_change_of_speaker_an_erasure_or_an_opt_out(running, voices):
@@ -321,7 +326,7 @@ async def test_nobody_is_enrolled_after_a_change_of_speaker_an_erasure_or_an_opt
     await service._history.flush(30)
     line = await vouched(running, "vouched", voices.call("dave"))
     service.store.privacy.erase("vouched", actor="test")
-    await service.refresh()
+    await service.speakers.refresh()
     assert (await line.say(voices.whole["dave"]).finish(heard))["enrollment"]["state"] == "failed"
     assert service.store.voices.recordings("vouched") == []
 
@@ -329,5 +334,7 @@ async def test_nobody_is_enrolled_after_a_change_of_speaker_an_erasure_or_an_opt
     line = Line(service)
     await line.heard(heard, type="call.started")
     with pytest.raises(ConflictError, match="opted out"):
-        await service.control(line.external_id, "enroll", speaker="unwilling", consent="yes", actor="desk-4")
+        await service.calls.control(
+            line.external_id, requests.Enroll(speaker="unwilling", consent="yes", actor="desk-4")
+        )
     await line.finish(heard)

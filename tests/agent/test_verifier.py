@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import soundfile
 from click.testing import CliRunner
-from support.service import LENIENT, check_event, llrs, voices_of
+from support.service import PROFILE, check_event, llrs, voices_of
 
 from callprint.agent import Verifier
-from callprint.agent import verifier as module
+from callprint.agent.calls import stream as module
 from callprint.agent.cli import main
 from callprint.models.errors import CallprintError
 
@@ -19,7 +19,7 @@ def voices(speech):
 
 @pytest.fixture
 def verifier(voices, tmp_path):
-    with Verifier(home=voices.home(tmp_path), **LENIENT) as verifier:
+    with Verifier(home=voices.home(tmp_path), **PROFILE) as verifier:
         yield verifier
 
 
@@ -29,7 +29,7 @@ def verify(verifier, voices, tmp_path, monkeypatch):
     for name in ("alice", "bob"):
         soundfile.write(f"{name}.wav", voices.call(name), 8000)
     soundfile.write("both.wav", np.stack([voices.call("bob"), voices.call("alice")], axis=1), 8000)
-    options = [f"--{name.replace('_', '-')}={value}" for name, value in LENIENT.items()]
+    options = [f"--{name.replace('_', '-')}={value}" for name, value in PROFILE.items()]
     options += ["--home", str(verifier.settings.home)]
     return lambda line: CliRunner().invoke(main, ["verify", *options, *line.split()], catch_exceptions=False)
 

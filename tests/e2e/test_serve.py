@@ -16,7 +16,7 @@ from redis.asyncio import Redis
 from support.calls import self_signed
 from support.peers import baresip_call, sipp_call
 from support.redis import PATIENCE_SECONDS, eventually, subscriber
-from support.service import LENIENT, NUMBERS, address_of, llrs, serve_command, start_command, voices_of
+from support.service import NUMBERS, PROFILE, address_of, llrs, serve_command, start_command, voices_of
 from support.sip_peer import Phone
 
 from callprint.agent import Verifier
@@ -32,7 +32,7 @@ async def test_sipp_and_baresip_get_rolling_verdicts_that_equal_a_files(voices, 
     alice, bob = voices.call("alice"), voices.call("bob")
     soundfile.write(tmp_path / "bob.wav", bob, 8000)
     async with serve_command(home) as (_, said), subscriber(said["Redis"]) as heard:
-        assert next(iter(said.items())) == ("Profile", LENIENT["profile"])
+        assert next(iter(said.items())) == ("Profile", PROFILE["profile"])
         sip = address_of(said["SIP"])
         options = ("--claim", "alice", "--caller", "+14155550177")
         command = await start_command("call", tmp_path / "bob.wav", f"sip:{said['SIP']}", *options)
@@ -42,7 +42,7 @@ async def test_sipp_and_baresip_get_rolling_verdicts_that_equal_a_files(voices, 
         }
         await asyncio.gather(*calls.values())
         assert await command.wait() == 0
-        with Verifier(home=home, **LENIENT) as verifier:
+        with Verifier(home=home, **PROFILE) as verifier:
             for caller, claim, samples in (
                 ("+15550100", "alice", alice),
                 (NUMBERS["bob"], "bob", bob),
@@ -129,7 +129,7 @@ def is_running(pid):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 async def test_kill_9_leaves_no_process_behind(voices, tmp_path):
     home = voices.home(tmp_path)
-    with Verifier(home=home, **LENIENT) as verifier:
+    with Verifier(home=home, **PROFILE) as verifier:
         verifier.store.voices.prune(keep=["other models"])  # so that a background process starts too
         async with serve_command(home) as (serve, _):
             await eventually(lambda: not verifier.store.voices.stale(verifier.engine.fingerprint))

@@ -117,8 +117,8 @@ def test_the_commands_show_the_profile_that_a_download_brings(site, tmp_path, mo
     monkeypatch.setattr(
         pretrained, "MODELS", [served(CAMPPLUS, site, "/weights"), served(VOSK, site, "/words.zip")]
     )
-    assert run("list").count("missing") == 2 and "Best profile: builtin" in run("list")
-    assert "Best profile: full" in run("download")
+    assert run("list").count("missing") == 2 and "Default profile: builtin" in run("list")
+    assert "Default profile: fast\n" in run("download")
     listed = json.loads(run("list", "--json"))
     assert [model["installed"] for model in listed["models"]] == [True, True]
     assert listed["folder"] == str(tmp_path / "models")

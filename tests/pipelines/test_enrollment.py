@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from support.core import RATE, call_from, engine_of, enrollment, gallery_of, men, run, voiceprint
 
-from callprint.pipelines.speakers.enrollment import EnrollmentError, derive, enroll, similar_voices
+from callprint.pipelines.enrollment import EnrollmentError, derive, enroll, similar_voices
 from callprint.pipelines.speakers.gallery import Gallery
 from callprint.pipelines.speakers.voiceprint import Recording
 

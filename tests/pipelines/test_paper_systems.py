@@ -3,6 +3,7 @@ from math import exp, log
 
 import numpy as np
 import pytest
+from support.core import accumulate
 
 from callprint.models.acoustics import Acoustics
 from callprint.models.errors import CallprintError
@@ -10,11 +11,12 @@ from callprint.models.lexicon import Lexicon
 from callprint.models.mixtures import Mixtures
 from callprint.models.ngrams import END, START, Estimate, key
 from callprint.models.shipped import SHIPPED, load_arrays
+from callprint.pipelines.decision.policy import Policy
 from callprint.pipelines.engine import SYSTEMS, Engine
+from callprint.pipelines.enrollment import derive, recognize
 from callprint.pipelines.frontend.audio import read_audio
 from callprint.pipelines.frontend.recognizers import Alignment, Word
-from callprint.pipelines.speakers.accumulator import Evidence
-from callprint.pipelines.speakers.enrollment import derive, hear
+from callprint.pipelines.speakers.accumulator import Accumulator
 from callprint.pipelines.speakers.voiceprint import Recording
 from callprint.pipelines.systems import Speech, gmm
 from callprint.pipelines.systems.frames import FrameSystem
@@ -37,7 +39,10 @@ def voices(engine, speech):
     """Each speaker's enrollment, and another two minutes over the same line."""
     folders = [speech / "dev" / speaker for speaker in SPEAKERS]
     return [
-        [hear(engine, Recording(read_audio(folder / name))) for name in ("enroll-more.opus", "enroll.opus")]
+        [
+            recognize(engine, Recording(read_audio(folder / name)))
+            for name in ("enroll-more.opus", "enroll.opus")
+        ]
         for folder in folders
     ]
 
@@ -127,17 +132,17 @@ def test_a_live_call_accumulates_the_scores_of_the_benchmark(engine, speech):
     folder = speech / "dev" / SPEAKERS[0]
     models = engine.load(derive(engine, [Recording(read_audio(folder / "enroll.opus"))]).detail)
     samples = read_audio(folder / "call-2.opus")[:32000]
-    evidence = Evidence(engine)
-    looks = list(evidence.feed(samples[:12345]))
-    evidence.follow({"named late": models})
-    looks += evidence.feed(samples[12345:])
-    call = hear(engine, Recording(samples))
-    call = Speech(call.blocks[: len(looks)], call.settled)
+    accumulator = Accumulator(engine, Policy())
+    steps = list(accumulator.feed(samples[:12345]))
+    accumulator.set_targets({"named late": models})
+    steps += accumulator.feed(samples[12345:])
+    call = recognize(engine, Recording(samples))
+    call = Speech(call.blocks[: len(steps)], call.alignments)
     expected = [
         score(system, model, call) for system, model in zip(engine.systems.values(), models, strict=True)
     ]
     assert np.isfinite(expected).all()
-    np.testing.assert_allclose(looks[-1].scores[0], expected, rtol=1e-4)
+    np.testing.assert_allclose(steps[-1].statistics.scores[0], expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["lexical", "fusion"])
@@ -149,9 +154,6 @@ def test_words_need_the_full_profile(tmp_path, name):
 def test_the_2004_fusion_runs_on_a_live_call(speech, models_dir, tmp_path):
     engine = Engine("full", models_dir, tmp_path, ["lexical", "fusion", "fusion-ml"])
     own, other = (read_audio(speech / "dev" / speaker / "enroll.opus")[:120000] for speaker in SPEAKERS[:2])
-    evidence = Evidence(engine)
-    evidence.follow(
-        {at: engine.load(derive(engine, [Recording(s)]).detail) for at, s in enumerate((own, other))}
-    )
-    *_, look = evidence.feed(own[:80000])
-    assert (look.scores[0] > look.scores[1]).all()
+    models = {at: engine.load(derive(engine, [Recording(s)]).detail) for at, s in enumerate((own, other))}
+    scores = accumulate(engine, models, own[:80000])[-1].statistics.scores
+    assert (scores[0] > scores[1]).all()

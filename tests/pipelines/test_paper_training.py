@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import soundfile
 from click.testing import CliRunner
+from support.core import accumulate
 
 from callprint.agent.cli import main
 from callprint.models.acoustics import Acoustics
@@ -13,11 +14,10 @@ from callprint.models.errors import CallprintError
 from callprint.models.lexicon import Lexicon, words_of
 from callprint.models.shipped import SHIPPED, load_arrays
 from callprint.pipelines.engine import Engine
+from callprint.pipelines.enrollment import derive
 from callprint.pipelines.evaluation.manifest import Row, read_manifest
 from callprint.pipelines.frontend.audio import read_audio
 from callprint.pipelines.frontend.blocks import load_gate
-from callprint.pipelines.speakers.accumulator import Evidence
-from callprint.pipelines.speakers.enrollment import derive
 from callprint.pipelines.speakers.voiceprint import Recording
 from callprint.pipelines.systems.fused import load_perceptron
 from callprint.pipelines.training.corpus import Corpus
@@ -46,12 +46,9 @@ def margins(weights, speech, scoring):
     """How much better each system scores a recording against its own voiceprint than against another's."""
     engine = Engine("builtin", weights, weights, scoring, weights)
     own, other = (read_audio(speech / "dev" / speaker / "enroll.opus") for speaker in ("ls-116", "ls-1462"))
-    evidence = Evidence(engine)
-    evidence.follow(
-        {at: engine.load(derive(engine, [Recording(s)]).detail) for at, s in enumerate((own, other))}
-    )
-    *_, look = evidence.feed(own[:80000])
-    return look.scores[0] - look.scores[1]
+    models = {at: engine.load(derive(engine, [Recording(s)]).detail) for at, s in enumerate((own, other))}
+    scores = accumulate(engine, models, own[:80000])[-1].statistics.scores
+    return scores[0] - scores[1]
 
 
 @needs_sox

@@ -1,19 +1,27 @@
 import json
 import tracemalloc
-from dataclasses import asdict
 
 import numpy as np
 import pytest
-from support.core import RATE, call_from, engine_of, enrollment, gallery_of, men, run, scaled, voiceprint
+from support.core import (
+    RATE,
+    Call,
+    accumulate,
+    call_from,
+    engine_of,
+    enrollment,
+    gallery_of,
+    men,
+    run,
+    scaled,
+    voiceprint,
+)
 
-from callprint.pipelines.decision.challenge import find
-from callprint.pipelines.decision.thresholds import attempt_share
-from callprint.pipelines.decision.verdict import Policy
-from callprint.pipelines.session import Session
-from callprint.pipelines.speakers.accumulator import Evidence
-from callprint.pipelines.speakers.enrollment import derive
-from callprint.pipelines.speakers.gallery import Gallery
-from callprint.pipelines.speakers.voiceprint import Recording
+from callprint.pipethresholds.decision.thresholds import attempt_share
+from callprint.pipethresholds.enrollment import derive
+from callprint.pipethresholds.speakers.challenge import find
+from callprint.pipethresholds.speakers.gallery import Gallery
+from callprint.pipethresholds.speakers.voiceprint import Recording
 
 
 @pytest.fixture(scope="module")
@@ -52,10 +60,10 @@ def test_the_verdict_firms_up_while_the_caller_talks(gallery, ann):
     assert decisions(updates)[0] == "undecided"
     assert updates[decisions(updates).index("accept")].audio_seconds < 15
     last = updates[-1]
-    assert (last.decision, last.match, last.alerts, last.candidates[0].speaker) == ("accept", ann, (), ann)
+    assert (last.decision, last.match, last.alerts, last.candidates[0]["speaker"]) == ("accept", ann, [], ann)
     assert last.llr > first.llr
     assert sum(last.systems.values()) == pytest.approx(last.llr, abs=0.01)
-    assert last.candidates[0].frame_llr > last.candidates[1].frame_llr
+    assert last.candidates[0]["frame_llr"] > last.candidates[1]["frame_llr"]
     assert np.diff([update.speech_seconds for update in updates]).max() <= 1
 
 
@@ -72,7 +80,7 @@ def test_strangers_are_neither_accepted_nor_matched(models_dir, speakers, profil
 
 def test_an_impostor_is_rejected(gallery, ann, ben):
     last = run(gallery, call_from(ben), ann)[-1]
-    assert (last.decision, last.candidates[0].speaker) == ("reject", ben)
+    assert (last.decision, last.match) == ("reject", ben)
 
 
 def test_a_stranger_stays_unknown_among_500(engine, speakers):
@@ -89,7 +97,7 @@ def test_a_stranger_stays_unknown_among_500(engine, speakers):
 def test_any_chunking_gives_the_same_updates(gallery, ann):
     samples, session, rng = (
         call_from(ann)[: 8 * RATE + 37],
-        Session(gallery, Policy(), ann),
+        Call(gallery, ann),
         np.random.default_rng(0),
     )
     pieces = np.split(samples, np.sort([0, 1, *rng.integers(len(samples), size=200)]))
@@ -101,7 +109,7 @@ def test_any_chunking_gives_the_same_updates(gallery, ann):
 def test_nothing_to_hear_is_undecided_with_a_reason(gallery, ann, samples):
     (update,) = run(gallery, np.zeros(samples, np.int16), ann)
     assert (update.decision, update.reason, update.llr) == ("undecided", "no speech", None)
-    assert json.loads(json.dumps(asdict(update), allow_nan=False))["audio_seconds"] == samples / RATE
+    assert json.loads(json.dumps(vars(update), allow_nan=False))["audio_seconds"] == samples / RATE
 
 
 def test_claims_that_cannot_be_judged(engine, gallery, ann):
@@ -114,30 +122,30 @@ def test_claims_that_cannot_be_judged(engine, gallery, ann):
 
 @pytest.mark.parametrize("shortlist", [100, 1])
 def test_a_late_claim_is_scored_on_the_speech_already_heard(gallery, ann, ben, shortlist):
-    samples, session = call_from(ann)[: 10 * RATE], Session(gallery, Policy(shortlist=shortlist))
+    samples, session = call_from(ann)[: 10 * RATE], Call(gallery, shortlist=shortlist)
     session.feed(samples)
     for claim in (ben, ann):
         session.set_claim(claim)
-        early = Session(gallery, Policy(), claim)
+        early = Call(gallery, claim)
         early.feed(samples)
         assert session.state().llr == pytest.approx(early.state().llr, abs=0.01)
 
 
 def test_the_claims_of_a_call_share_one_budget(gallery, speakers):
-    session = Session(gallery, Policy())
+    session = Call(gallery)
     session.feed(call_from(speakers[8])[: 5 * RATE])
-    lines = [session.set_claim(speaker).accept_at for speaker in (*speakers[:4], speakers[0])]
-    assert lines[0] < lines[1] < lines[2] < lines[3]
-    assert lines[4] == lines[0]
+    thresholds = [session.set_claim(speaker).accept_at for speaker in (*speakers[:4], speakers[0])]
+    assert thresholds[0] < thresholds[1] < thresholds[2] < thresholds[3]
+    assert thresholds[4] == thresholds[0]
     assert 0.99 < sum(map(attempt_share, range(1, 1000))) < 1
 
 
-def test_a_stricter_rate_raises_the_line_and_so_does_a_smaller_site(engine, gallery, ann):
-    def line(gallery, rate):
+def test_a_stricter_rate_raises_the_threshold_and_so_does_a_smaller_site(engine, gallery, ann):
+    def threshold(gallery, rate):
         return run(gallery, call_from(ann)[: 3 * RATE], ann, false_accept_rate=rate)[-1].accept_at
 
-    assert line(gallery, 0.01) < line(gallery, 0.001) < line(gallery, 0.0001) - 2.2
-    assert line(gallery, 0.001) < line(gallery_of(engine, [ann]), 0.001)
+    assert threshold(gallery, 0.01) < threshold(gallery, 0.001) < threshold(gallery, 0.0001) - 2.2
+    assert threshold(gallery, 0.001) < threshold(gallery_of(engine, [ann]), 0.001)
 
 
 def test_an_accept_is_withdrawn_when_someone_else_takes_the_phone(gallery, ann, speakers):
@@ -150,7 +158,7 @@ def test_an_accept_is_withdrawn_when_someone_else_takes_the_phone(gallery, ann, 
 
 def test_an_accept_ends_with_a_new_sender_a_new_voiceprint_or_erasure(engine, gallery, ann, ben):
     def accepted():
-        session = Session(gallery, Policy(), ann)
+        session = Call(gallery, ann)
         assert session.feed(call_from(ann)[: 15 * RATE])[-1].decision == "accept"
         return session
 
@@ -158,7 +166,7 @@ def test_an_accept_ends_with_a_new_sender_a_new_voiceprint_or_erasure(engine, ga
     assert accepted().set_gallery(gallery_of(engine, {ann: ben})).decision != "accept"
     erased = accepted().set_gallery(gallery_of(engine, [ben]))
     assert (erased.decision, erased.match) == ("not_enrolled", None)
-    restarted = accepted().restart()
+    restarted = accepted().new_sender()
     assert (restarted.decision, restarted.llr, restarted.match) == ("undecided", None, None)
 
 
@@ -171,9 +179,9 @@ def test_one_person_under_several_ids_changes_nothing(engine, gallery, speakers,
 def test_a_watchlisted_voice_raises_the_alert_and_is_never_accepted(engine, speakers, ann, ben):
     gallery = gallery_of(engine, speakers[:8], watchlist=[ann])
     updates = run(gallery, call_from(ann), ann)
-    assert updates[-1].alerts == ("watchlist",)
+    assert updates[-1].alerts == ["watchlist"]
     assert not any(update.decision == "accept" or update.match for update in updates)
-    assert run(gallery, call_from(ben), ben)[-1].alerts == ()
+    assert run(gallery, call_from(ben), ben)[-1].alerts == []
 
 
 def test_a_watchlisted_voice_is_not_accepted_on_an_account_that_it_enrolled(engine, speakers, ann):
@@ -182,8 +190,8 @@ def test_a_watchlisted_voice_is_not_accepted_on_an_account_that_it_enrolled(engi
     summaries = {name: made.summary for name, made in prints.items()}
     gallery = Gallery(engine, summaries, lambda name: prints[name].detail, [ann])
     last = run(gallery, call_from(ann), "victim")[-1]
-    assert last.candidates[0].speaker == "victim"
-    assert (last.decision, last.match, last.alerts) == ("undecided", None, ("watchlist",))
+    assert last.candidates[0]["speaker"] == "victim"
+    assert (last.decision, last.match, last.alerts) == ("undecided", None, ["watchlist"])
 
 
 @pytest.mark.parametrize("fault", ["noise", "clipping", "loss"])
@@ -201,18 +209,20 @@ def test_audio_too_poor_to_judge_says_so_and_is_not_accepted(gallery, ann, fault
 
 
 def test_memory_stays_flat_as_a_call_goes_on(gallery, ann):
-    session, sizes = Session(gallery, Policy(), ann), []
+    session, sizes = Call(gallery, ann), []
     tracemalloc.start()
     for _ in range(6):
-        session.feed(call_from(ann))
+        session.session.score(ScoreRequest(call_from(ann), ann))
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert sizes[-1] < sizes[2] + 100_000
     assert sizes[-1] < 2_000_000
 
 
-def test_a_challenge_that_cannot_run_means_undecided(gallery, ann):
-    session = Session(gallery, Policy(), ann)
+def test_a_challenge_that_cannot_run_means_undecided(models_dir, speakers, ann, tmp_path):
+    CAMPPLUS.path(tmp_path).symlink_to(CAMPPLUS.path(models_dir))
+    VOSK.path(tmp_path).mkdir()  # and nothing in it
+    session = Call(gallery_of(engine_of("fast", tmp_path), speakers[:8]), ann)
     assert session.feed(call_from(ann)[: 15 * RATE])[-1].decision == "accept"
     update = session.challenge("123456", 20)
     assert (update.decision, update.liveness) == ("undecided", "unavailable")
@@ -237,12 +247,10 @@ def test_a_challenge_allows_one_slip_in_six_digits(said, found):
 def test_words_stop_once_a_voice_is_known_unless_they_are_wanted(models_dir, ann):
     engine, samples = engine_of("full", models_dir), np.tile(call_from(ann), 2)[: 52 * RATE]
     gallery = gallery_of(engine, [ann])
-    evidence = Evidence(engine)
-    evidence.follow({ann: gallery.models(ann)})
-    heard = [(look, bool(evidence.words)) for look in evidence.feed(samples)]
-    late = [(look, words) for look, words in heard if look.voice_seconds > 32]
-    assert any(words for _, words in heard)
-    assert not any(words for _, words in late)
-    assert late[0][0].scores != late[-1][0].scores
+    steps = accumulate(engine, {ann: gallery.models(ann)}, samples)
+    late = [step for step in steps if step.statistics.voice_seconds > 32]
+    assert any(step.words for step in steps)
+    assert not any(step.words for step in late)
+    assert late[0].statistics.scores != late[-1].statistics.scores
     told = [u.transcript for u in run(gallery, samples, ann, transcripts=True) if u.speech_seconds > 32]
     assert told[0] != told[-1]

@@ -24,10 +24,9 @@ from .redis import PATIENCE_SECONDS, eventually, subscriber
 
 PEOPLE = {"alice": "ls-3536", "bob": "ls-2428", "carol": "ls-1673", "dave": "ls-174"}
 NUMBERS = {"alice": "+14155550101", "bob": "+14155550102"}
-# These tests are about the service, so the voices are made easy: a lenient rate, and one sitting.
-LENIENT = {"profile": "builtin", "false_accept_rate": 0.05}
+PROFILE = {"profile": "builtin"}
 if models := os.environ.get("CALLPRINT_TEST_MODELS"):
-    LENIENT |= {"profile": "fast", "models": str(Path(models).resolve())}
+    PROFILE |= {"profile": "fast", "models": str(Path(models).resolve())}
 LOCAL = {"sip_listen": "127.0.0.1:0", "http_listen": "127.0.0.1:0", "workers": 1}
 ENROLLED_SAMPLES = 20 * 8000
 
@@ -38,7 +37,7 @@ class Voices:
     def __init__(self, speech):
         self.whole = {name: read_audio(speech / f"dev/{id}/enroll.opus") for name, id in PEOPLE.items()}
         self._template = tempfile.TemporaryDirectory()
-        with Verifier(home=self._template.name, **LENIENT) as verifier:
+        with Verifier(home=self._template.name, **PROFILE) as verifier:
             for name, number in NUMBERS.items():
                 verifier.enroll(name, self.enrollment(name), consent="for the tests", numbers=[number])
 
@@ -60,12 +59,17 @@ check_event = jsonschema.Draft202012Validator(event_schema() | {"additionalPrope
 async def serving(home, **settings):
     """Yields the service and what a Redis subscriber hears of it, which must fit the published schema."""
     async with (
-        Service(load_settings(home=home, **(LENIENT | LOCAL | settings))) as service,
+        Service(load_settings(home=home, **(PROFILE | LOCAL | settings))) as service,
         subscriber(service.redis_url) as heard,
     ):
         yield service, heard
     for event in heard:
         check_event(event)
+
+
+def scored(live):
+    evidence = live.reporter.verification.evidence
+    return max(evidence.end if evidence else 0, live.reporter.state.since)
 
 
 class Line(Call):
@@ -90,7 +94,7 @@ class Line(Call):
     async def caught_up(self):
         """The call's state once all that was said, in whole half seconds, has been scored."""
         (live,) = await eventually(lambda: self._service._switchboard._find(self.external_id))
-        await eventually(lambda: live._fed >= self._received // 4000 * 4000)
+        await eventually(lambda: scored(live) > self._received - 4000)
         return live.event
 
     async def finish(self, heard):
@@ -120,7 +124,7 @@ async def serve_command(home, *arguments, **settings):
     """Yields `callprint serve` as a process, and the addresses that it printed."""
     config = home / "callprint.toml"
     config.write_text(
-        "".join(f"{name} = {value!r}\n" for name, value in (LENIENT | LOCAL | settings).items())
+        "".join(f"{name} = {value!r}\n" for name, value in (PROFILE | LOCAL | settings).items())
     )
     process = await start_command(
         "serve", "--home", home, "--config", config, *arguments, stdout=asyncio.subprocess.PIPE

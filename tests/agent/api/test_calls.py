@@ -67,7 +67,7 @@ def test_a_filtered_stream_gives_the_withdrawal_of_what_it_gave():
     assert passed(type=["call.started"]) == [0]
 
 
-def test_a_claim_for_a_call_yet_to_come_waits(service, portal, operator):
+def test_a_owner_of_a_call_yet_to_come_waits(service, portal, operator):
     assert operator.put("/v1/calls/a/b@host/claim", json={"speaker": "alice"}).status_code == 202
     audited = portal.call(
         eventually, lambda: service.store.audit.search(speaker="alice", action="call_claim").items

@@ -165,7 +165,7 @@ def test_while_postgres_is_down_speakers_stay_known_and_writes_fail(tmp_path):
                 add(store, "bob")
             with pytest.raises(UnavailableError):
                 directory.refresh()
-            assert directory.claim_for("+14155550100") in directory.summaries
+            assert directory.owner_of("+14155550100") in directory.summaries
         finally:
             postgres().start()
         add(store, "bob")

@@ -134,7 +134,7 @@ def test_an_opt_out_erases_blocks_and_outlasts_erasure(store, enrolled):
         add(store, "alice")
     store.privacy.opt_out("alice", actor="tester", numbers=[NUMBER])
     directory = store.directory(MODELS)
-    assert (directory.claim_for(NUMBER), directory.standing("alice")) == ("alice", "opted_out")
+    assert (directory.owner_of(NUMBER), directory.standing("alice")) == ("alice", "opted_out")
     assert store.voices.recordings("alice") == []
     assert store.voices.voiceprint("alice", MODELS) is None
     store.privacy.erase("alice", actor="tester")

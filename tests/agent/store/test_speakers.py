@@ -39,14 +39,14 @@ def test_a_number_is_a_claim_only_while_it_is_one_speakers(store):
     directory = store.directory()
     add(store, "alice", numbers=["+14155550100"])
     directory.refresh()
-    assert directory.claim_for("4155550100") == "alice"
-    assert directory.claim_for("anonymous") is directory.claim_for(None) is None
+    assert directory.owner_of("4155550100") == "alice"
+    assert directory.owner_of("anonymous") is directory.owner_of(None) is None
     add(store, "bob", numbers=["415 555 0100"])
     directory.refresh()
-    assert directory.claim_for("+14155550100") is None
+    assert directory.owner_of("+14155550100") is None
     store.privacy.erase("alice", actor="tester")
     directory.refresh()
-    assert directory.claim_for("+14155550100") == "bob"
+    assert directory.owner_of("+14155550100") == "bob"
 
 
 def test_the_directory_reads_only_what_changed(store):
@@ -58,7 +58,7 @@ def test_the_directory_reads_only_what_changed(store):
     store.privacy.erase("bob", actor="tester")
     add(store, "bob", legal_basis="fraud")
     assert directory.refresh() == {"alice", "bob"}
-    assert (directory.erased, directory.watchlist) == ({"alice"}, {"bob"})
+    assert (directory.erasure.speakers, directory.watchlist) == ({"alice"}, {"bob"})
     assert directory.summaries == {"bob": b"summary of bob"}
     assert directory.standing("alice") == "not_enrolled"
 

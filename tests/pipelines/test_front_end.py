@@ -83,7 +83,7 @@ def test_recognizers_settle_every_frame_once_without_waiting(speech, models_dir,
     assert heard.frames == pytest.approx(frames, abs=1e-3)
     assert len(set(heard.states[heard.spoken] // 3)) > 25
     if profile == "full":
-        assert [word.start for word in heard.words] == sorted(word.start for word in heard.words)
+        assert [word.start for word in heard.words] == sorted({word.start for word in heard.words})
         assert np.mean([word.text.upper() in recording.transcript.split() for word in heard.words]) > 0.5
         word = max(heard.words, key=lambda word: word.end - word.start)
         assert set(heard.states[word.start + 8 : word.end] // 3) <= set(engine.lexicon.units(word.text))

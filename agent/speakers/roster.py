@@ -1,0 +1,57 @@
+"""The models and the store together, for work that is done in one process."""
+
+import logging
+from functools import cached_property
+from typing import Self
+
+from ...pipelines.decision.policy import Policy
+from ...pipelines.engine import Engine
+from ...pipelines.speakers.gallery import Gallery
+from ..settings import Settings
+from ..store import Store, open_store
+from ..store.directory import Directory
+from ..store.errors import UnavailableError
+
+logger = logging.getLogger(__name__)
+
+
+def policy_of(settings: Settings) -> Policy:
+    return Policy(settings.false_accept_rate, settings.shortlist, settings.transcripts, settings.thorough)
+
+
+class Roster:
+    """One engine's gallery, kept in step with the store. It is read on first use."""
+
+    def __init__(self, store: Store, engine: Engine, policy: Policy) -> None:
+        self.store, self.engine, self.policy = store, engine, policy
+        self._gallery: Gallery | None = None
+
+    @classmethod
+    def open(cls, settings: Settings) -> Self:
+        engine = Engine(settings.profile, settings.models, settings.home)
+        return cls(open_store(settings), engine, policy_of(settings))
+
+    @cached_property
+    def directory(self) -> Directory:
+        return self.store.directory(self.engine.fingerprint)
+
+    @property
+    def gallery(self) -> Gallery:
+        if self._gallery is None:
+            directory = self.directory
+            self._gallery = Gallery(self.engine, directory.summaries, self._detail, directory.watchlist)
+        return self._gallery
+
+    def refresh(self) -> set[str]:
+        """Names the speakers who changed. If any did, `gallery` is a new one."""
+        if changed := self.directory.refresh():
+            self._gallery = None
+        return changed
+
+    def _detail(self, speaker: str) -> bytes | None:
+        try:
+            voiceprint = self.store.voices.voiceprint(speaker, self.engine.fingerprint)
+        except UnavailableError as error:
+            logger.warning("%s", error)
+            return None
+        return voiceprint.detail if voiceprint else None

@@ -1,0 +1,76 @@
+"""What a session is asked to score, and the evidence that it gives back."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .state import Challenge
+
+NO_SAMPLES = np.empty(0, np.int16)
+EVIDENCE_SECONDS = 30  # of speech; older speech no longer counts in the embedding
+
+
+class ScoreRequest(NamedTuple):
+    """The call's next samples, if any, with all that a session needs to know of its state."""
+
+    samples: NDArray[np.int16]
+    claim: str | None = None
+    sender: int = 0  # of these samples
+    challenge: Challenge | None = None
+    reduced: bool = False
+    final: bool = False
+
+
+class Score(NamedTuple):
+    """The present voice against one voiceprint."""
+
+    speaker: str
+    voiceprint: bytes | None  # its id in the registry
+    llr: float
+    threshold: float  # at which the LLR is accepted, at the reference false-accept rate
+    frame_llr: float | None = None  # the 1996 paper's speaker score: the mean per speech frame
+
+
+class Answer(NamedTuple):
+    """How a challenge is going."""
+
+    challenge: int
+    unless_passed: Literal["pending", "failed", "unavailable"]
+    score: Score | None = None  # of the digits alone against the claim, if they have just been said
+
+
+class Evidence(NamedTuple):
+    """What the samples from `start` to `end` say of the voice that `sender` is sending, and of `claim`."""
+
+    claim: str | None = None
+    sender: int = 0
+    start: int = 0
+    end: int = 0
+
+    speech_seconds: float = 0.0
+    voice_start: int = 0  # the sample at which the present voice was first noticed
+    voice_seconds: float = 0.0  # its speech
+    embedding_seconds: float = 0.0  # the part of that which is behind the scores
+    voice_in_doubt: bool = False
+    poor_audio: bool = False
+    snr_db: float | None = None
+    transcript: str | None = None
+
+    # Best first: the three best, the claim, and all with a positive LLR. None until there is enough speech.
+    scores: tuple[Score, ...] | None = None
+    systems: tuple[tuple[str, float], ...] = ()  # each one's share of the claim's LLR
+    unreadable: bool = False  # the claim's voiceprint could not be loaded
+    answer: Answer | None = None
+
+    speakers: int = 0  # how many the voice was tried against, outside the watchlist
+    listed: int = 0  # and on it
+    reject_at: float = 0.0
+    tail: float = 1.0  # how far a threshold moves when its rate changes by a factor of e
+
+    @property
+    def doubt(self) -> str | None:
+        """Why nothing may be newly decided just now."""
+        if self.poor_audio:
+            return "poor audio"
+        return "the voice may have changed" if self.voice_in_doubt else None

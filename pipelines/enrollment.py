@@ -1,0 +1,186 @@
+"""From recordings to a voiceprint, and the checks that keep a wrong voice out of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..models.calibration import REFERENCE_RATE
+from ..models.cohort import Cohort, steadiness_of, voice_of
+from ..models.embedding import unit
+from ..models.errors import CallprintError
+from ..models.lexicon import words_of
+from ..models.spectra import FRAME_RATE, Floats, Samples
+from .decision.evidence import EVIDENCE_SECONDS
+from .decision.policy import Policy
+from .decision.registry import Registry
+from .decision.thresholds import at_rate, attempt_share
+from .engine import Engine
+from .frontend.blocks import FrontEnd
+from .profiles import EMBEDDING
+from .session import verify
+from .speakers.gallery import Gallery
+from .speakers.tracking import has_two_voices
+from .speakers.voiceprint import MIN_SPEECH_SECONDS, Recording, Voiceprint
+from .systems import Speech
+from .systems.embedding import CHUNK, chunks_of
+
+_MOST_WORDS_A_SECOND = 9
+_SHORT_SECONDS = 3  # recordings with less speech are too short to judge, and are taken together
+_MATCH_LLR = 2.0  # between recordings that are given together
+_SIMILAR = 8
+
+
+class EnrollmentError(CallprintError):
+    """Recordings that cannot make a trustworthy voiceprint."""
+
+
+class VoiceMismatchError(EnrollmentError):
+    """A recording that is not surely the same person as the rest."""
+
+
+class TooLittleSpeechError(EnrollmentError):
+    def __init__(self, speech_seconds: float) -> None:
+        super().__init__(speech_seconds)
+        self.speech_seconds = speech_seconds
+
+    def __str__(self) -> str:
+        return f"too little speech: found {self.speech_seconds:.1f} s, and need {MIN_SPEECH_SECONDS:g} s"
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """The voice in one recording, or in several short ones."""
+
+    name: str
+    audio: Samples
+    chunks: Floats  # the embedding of each
+    voice: Floats
+    seconds: float
+
+
+def derive(engine: Engine, recordings: Sequence[Recording]) -> Voiceprint:
+    """The voiceprint of recordings that were checked when they were enrolled."""
+    speeches = [recognize(engine, recording) for recording in recordings]
+    return _voiceprint(engine, speeches, _samples(engine, speeches))
+
+
+def enroll(engine: Engine, recordings: Sequence[Recording]) -> Voiceprint:
+    """The voiceprint of a new speaker, if the recordings hold one voice."""
+    speeches, samples = _checked(engine, recordings, MIN_SPEECH_SECONDS)
+    cohort = Cohort.of(engine.space.background, [])
+    for count, sample in enumerate(samples[1:], 1):
+        if _compare(engine, cohort, sample, samples[:count], REFERENCE_RATE)[0] < _MATCH_LLR:
+            raise VoiceMismatchError(f"{sample.name}: the voice does not match the other recordings")
+    return _voiceprint(engine, speeches, samples)
+
+
+def add_speech(
+    gallery: Gallery, policy: Policy, speaker: str, existing: Sequence[Recording], new: Sequence[Recording]
+) -> Voiceprint:
+    """The voiceprint of all the recordings, if each new one would be accepted as a call from the speaker.
+
+    A call is judged by its latest speech, so each recording as a whole must also reach the accept threshold.
+    """
+    engine, registry = gallery.engine, gallery.registry
+    if speaker in registry.watchlist:  # no call is accepted as them, but their entry can grow
+        registry = Registry(registry.summaries)
+    added, samples = _checked(engine, new, 1)
+    earlier = [recognize(engine, recording) for recording in existing]
+    enrolled, rate = _samples(engine, earlier), policy.false_accept_rate * attempt_share(1)
+    for sample in samples:
+        llr, threshold = _compare(engine, gallery.cohort, sample, enrolled, rate)
+        if llr < threshold:
+            advice = " surely enough; try a longer or cleaner recording" if llr >= _MATCH_LLR else ""
+            raise VoiceMismatchError(f"{sample.name}: the voice does not match the enrolled one{advice}")
+        *_, verdict = verify(gallery, policy, sample.audio, speaker, registry)
+        if verdict.decision != "accept":
+            cause = verdict.reason or "the voice does not match the enrolled one"
+            raise VoiceMismatchError(f"{sample.name}: it would not be accepted as a call ({cause})")
+    return _voiceprint(engine, [*earlier, *added], [*enrolled, *samples])
+
+
+def similar_voices(gallery: Gallery, voiceprint: Voiceprint) -> list[str]:
+    """Enrolled speakers who would be accepted on this voice, likeliest first."""
+    vector = np.frombuffer(voiceprint.summary, np.float32)
+    ids = gallery.nearest(vector, _SIMILAR)
+    vectors = gallery.vectors[[gallery.index[speaker] for speaker in ids]]
+    cohort = gallery.cohort.without(vector)
+    llrs, thresholds = _llrs(
+        gallery.engine, cohort, vector, voiceprint.speech_seconds, vectors, REFERENCE_RATE
+    )
+    return [ids[at] for at in np.argsort(-llrs) if llrs[at] >= thresholds[at]]
+
+
+def recognize(engine: Engine, recording: Recording) -> Speech:
+    blocks, recognizer = FrontEnd(engine.gate).whole(recording.samples), engine.recognizer()
+    alignments = [recognizer.feed(block, block is blocks[-1]) for block in blocks]
+    return Speech(blocks, alignments, recording.transcript, recording.name or "the recording")
+
+
+def _checked(
+    engine: Engine, recordings: Sequence[Recording], least_seconds: float
+) -> tuple[list[Speech], list[_Sample]]:
+    """The recordings' speech, and its samples with the longest first, if each is one voice."""
+    speeches = [recognize(engine, recording) for recording in recordings]
+    samples = sorted(_samples(engine, speeches), key=lambda sample: -sample.seconds)
+    if sum(sample.seconds for sample in samples) < least_seconds:
+        raise TooLittleSpeechError(sum(map(_seconds, speeches)))
+    for speech in speeches:
+        if len(words_of(speech.transcript or "")) > _MOST_WORDS_A_SECOND * (_seconds(speech) + 1):
+            raise EnrollmentError(f"{speech.name}: the transcript has more words than the speech could hold")
+    for sample in samples:
+        if has_two_voices(engine.space, sample.chunks):
+            raise EnrollmentError(f"{sample.name}: there seem to be two voices; use a recording of one alone")
+    return speeches, samples
+
+
+def _llrs(
+    engine: Engine, cohort: Cohort, vector: Floats, seconds: float, vectors: Floats, rate: float
+) -> tuple[np.ndarray, list[float]]:
+    """One voice against others by the embedding alone, and the accept threshold of each."""
+    calibration, targets = engine.calibration_for([EMBEDDING]), cohort.prepare(vectors)
+    shares = calibration.shares(cohort.scores(vector, targets)[:, None], seconds, targets.cohort_sizes)
+    thresholds = calibration.accept_threshold(targets.cohort_sizes, seconds)
+    return shares[:, 0], [at_rate(threshold, calibration.tail, rate) for threshold in thresholds]
+
+
+def _seconds(speech: Speech) -> float:
+    return sum(int(block.speech.sum()) for block in speech.blocks) / FRAME_RATE
+
+
+def _samples(engine: Engine, speeches: Sequence[Speech]) -> list[_Sample]:
+    groups = [[speech] for speech in speeches if _seconds(speech) >= _SHORT_SECONDS]
+    groups.append([speech for speech in speeches if _seconds(speech) < _SHORT_SECONDS])
+    space, samples = engine.space, []
+    for group in groups:
+        blocks = [block for speech in group for block in speech.blocks]
+        if chunks := chunks_of(space.embedder, blocks):
+            name = group[0].name if len(group) == 1 else f"{group[0].name} and the other short recordings"
+            seconds, audio = sum(map(_seconds, group)), np.concatenate([block.latest for block in blocks])
+            whole = np.array([space.vector([chunk]) for chunk in chunks[: int(seconds * FRAME_RATE / CHUNK)]])
+            voice = voice_of(space.vector(chunks), steadiness_of(whole))
+            samples.append(_Sample(name, audio, whole, voice, seconds))
+    return samples
+
+
+def _pooled(samples: Sequence[_Sample]) -> Floats:
+    """Another day and handset say more than another minute does, so a long recording's weight is capped."""
+    weights = [min(sample.seconds, EVIDENCE_SECONDS) for sample in samples]
+    mean = np.average([sample.voice for sample in samples], 0, weights).astype(np.float32)
+    return voice_of(unit(mean[:-1]), mean[-1])
+
+
+def _compare(
+    engine: Engine, cohort: Cohort, sample: _Sample, known: Sequence[_Sample], rate: float
+) -> tuple[float, float]:
+    """The LLR that it is the known voice, and the accept threshold."""
+    llrs, thresholds = _llrs(engine, cohort, sample.voice, sample.seconds, _pooled(known)[None], rate)
+    return float(llrs[0]), thresholds[0]
+
+
+def _voiceprint(engine: Engine, speeches: Sequence[Speech], samples: Sequence[_Sample]) -> Voiceprint:
+    if not samples:
+        raise TooLittleSpeechError(sum(map(_seconds, speeches)))
+    detail = engine.dump({name: system.enroll(speeches) for name, system in engine.systems.items()})
+    return Voiceprint(_pooled(samples).tobytes(), detail, round(sum(map(_seconds, speeches)), 2))

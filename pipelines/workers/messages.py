@@ -1,0 +1,93 @@
+"""What the pool and its workers say to each other. Each message is pickled, after its length."""
+
+import pickle
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..decision.evidence import Evidence, ScoreRequest
+from ..decision.policy import Policy
+from ..profiles import Profile
+
+HEADER_BYTES = 8
+
+R = TypeVar("R")
+
+
+class SessionLost(Exception):
+    """The session's evidence is gone, with its worker or through a fault in it."""
+
+
+class Question(Generic[R]):
+    """A message that is answered with an R, or with SessionLost. Any other gets no answer."""
+
+
+@dataclass(frozen=True)
+class Ready:
+    fingerprint: str  # of the models
+    costs: dict[Profile, float]  # the CPU that a second of speech takes, in each profile on offer
+
+
+@dataclass(frozen=True)
+class Start(Question[Ready]):
+    profile: Profile
+    models: Path
+    home: Path
+    policy: Policy
+    warm_up: NDArray[np.int16]  # speech to run before the first call, so that no caller waits for a model
+
+
+@dataclass(frozen=True)
+class SetSpeakers:
+    changed: Mapping[str, bytes | None]  # summaries; None removes a speaker
+    watchlist: Collection[str]
+
+    def apply(self, summaries: dict[str, bytes]) -> None:
+        for speaker, summary in self.changed.items():
+            if summary is None:
+                summaries.pop(speaker, None)
+            else:
+                summaries[speaker] = summary
+
+
+@dataclass(frozen=True)
+class Open:
+    session: int
+    profile: Profile
+    start: int  # the call's sample at which the session begins
+
+
+@dataclass(frozen=True)
+class ScoreAudio(Question[list[Evidence]]):
+    session: int
+    request: ScoreRequest
+
+
+@dataclass(frozen=True)
+class Close:
+    session: int
+
+
+@dataclass(frozen=True)
+class Ping(Question[None]):
+    pass
+
+
+@dataclass(frozen=True)
+class LoadDetail(Question[bytes | None]):
+    """From a worker, on a socket of its own: a speaker's adapted models, if they can be had."""
+
+    speaker: str
+    fingerprint: str
+
+
+Notice = SetSpeakers | Open | Close
+
+
+def encode(message: object) -> bytes:
+    data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    return len(data).to_bytes(HEADER_BYTES) + data

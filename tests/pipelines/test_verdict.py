@@ -1,0 +1,100 @@
+"""The verdict function, on evidence that is written out here."""
+
+import math
+import random
+
+import pytest
+
+from callprint.pipelines.decision.evidence import Answer, Evidence, Score
+from callprint.pipelines.decision.registry import Registry
+from callprint.pipelines.decision.state import CallState
+from callprint.pipelines.decision.verdict import decide
+from callprint.pipelines.decision.verification import Verification
+
+RATE = 0.001
+REGISTRY = Registry({name: name.encode() for name in ("alice", "bob", "eve")}, {"eve"})
+
+
+def evidence(claim="alice", answer=None, sender=0, voice_start=0, poor_audio=False, **llrs):
+    scores = sorted(
+        (Score(name, name.encode(), llr, 7.0) for name, llr in llrs.items()), key=lambda s: -s.llr
+    )
+    facts = {"voice_start": voice_start, "poor_audio": poor_audio, "answer": answer}
+    return Evidence(claim, sender, voice_seconds=5, scores=tuple(scores), reject_at=-4, **facts)
+
+
+def call(claim="alice"):
+    return Verification(REGISTRY, RATE, CallState(claim))
+
+
+def test_a_decision_is_made_at_its_threshold_and_stands_until_zero():
+    alice = call()
+    assert [alice.take(evidence(alice=llr)).decision for llr in (7, 8, 0.1, 0, 7, -3, -4, -0.1, 0, -3)] == [
+        *("undecided", "accept", "accept", "undecided", "undecided"),
+        *("undecided", "reject", "reject", "undecided", "undecided"),
+    ]
+
+
+def test_nothing_is_newly_decided_on_a_poor_line():
+    for llr in (30, -30):
+        verdict = call().take(evidence(alice=llr, poor_audio=True))
+        assert (verdict.decision, verdict.reason, verdict.match) == ("undecided", "poor audio", None)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        evidence("bob", alice=30),
+        evidence(sender=1, alice=30),
+        evidence()._replace(scores=(Score("alice", b"an earlier voiceprint", 30, 7),)),
+    ],
+    ids=["claim", "sender", "voiceprint"],
+)
+def test_evidence_for_something_else_is_no_evidence(other):
+    verdict = call().take(other)
+    assert (verdict.decision, verdict.llr) == ("undecided", None)
+
+
+def test_a_watchlisted_voice_ends_all_favour_for_the_call():
+    alice = call()
+    alice.take(evidence(alice=-9, eve=30))
+    verdict = alice.take(evidence(voice_start=8000, alice=30, eve=-9))
+    assert (verdict.decision, verdict.match, verdict.alerts) == (
+        "undecided",
+        None,
+        ("watchlist", "speaker_changed"),
+    )
+
+
+def test_a_challenge_is_passed_only_by_its_own_digits_in_the_claimed_voice():
+    def liveness(challenge, speaker, llr):
+        alice = call()
+        alice.take(evidence(alice=30))
+        alice.change(alice.state.challenged("111111", 0, 20).challenged("222222", 0, 20))
+        answer = Answer(challenge, "failed", Score(speaker, speaker.encode(), llr, 7))
+        return alice.take(evidence(alice=30, answer=answer)).decision, alice.state.liveness
+
+    assert liveness(2, "alice", 30) == ("accept", "passed")
+    assert liveness(1, "alice", 30) == ("undecided", "pending")
+    assert liveness(2, "bob", 30) == liveness(2, "alice", 2) == ("undecided", "failed")
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_all_of_a_calls_attempts_spend_no_more_than_the_rate(seed):
+    """By the tail that the thresholds assume, an attempt passes with chance RATE * exp(7 - accept_at)."""
+    rng, state, chances, voice = random.Random(seed), CallState("alice"), {}, 0
+    for sample in range(1, 400):
+        match rng.choice(["claim", "claim", "sender", "voice", "loss"]):
+            case "claim":
+                state = state.with_claim(rng.choice(["alice", "bob"]), assigned=True)
+            case "sender":
+                state, voice = state.with_sender(state.sender + 1), sample
+            case "voice":
+                voice = sample
+            case "loss":
+                state, voice = state.evidence_lost(sample), sample
+        scored = evidence(state.claim, None, state.sender, voice, **{state.claim: rng.uniform(-9, 20)})
+        state, verdict = decide(state, scored := scored._replace(start=state.since), REGISTRY, RATE)
+        assert decide(state, scored, REGISTRY, RATE) == (state, verdict)
+        chances[voice, state.claim] = RATE * math.exp(7 - verdict.accept_at)
+    assert 0.99 * RATE < sum(chances.values()) < RATE
