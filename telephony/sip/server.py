@@ -31,10 +31,6 @@ class SipServer(Source):
     def address(self) -> Address:
         return self._endpoint.transports.host, self._endpoint.transports.ports["UDP"]
 
-    @property
-    def tls_address(self) -> Address:
-        return self._endpoint.transports.host, self._endpoint.transports.ports["TLS"]
-
     async def start(self) -> None:
         config, transports = self._config, self._endpoint.transports
         try:

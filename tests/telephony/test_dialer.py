@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import uvloop
 from support.calls import ANY_PORT, noise, self_signed, until
+from support.peers import free_port
 from support.sip_peer import udp_socket, waiting
 
 from callprint.telephony.call import TelephonyError
@@ -68,8 +69,9 @@ async def test_finished_calls_leave_nothing_behind(sip):
 
 
 async def test_tls_checks_the_certificate_and_encrypts_the_audio(sip, listener, tmp_path, monkeypatch):
-    tls = self_signed(tmp_path)
-    target = uri((await sip(tls=tls, tls_port=0, require_srtp=True)).tls_address, ";transport=tls")
+    tls, port = self_signed(tmp_path), free_port()
+    await sip(tls=tls, tls_port=port, require_srtp=True)
+    target = uri(("127.0.0.1", port), ";transport=tls")
     with pytest.raises(TelephonyError, match="certificate"):
         await place_call(target, noise(0.1))
     monkeypatch.setenv("SSL_CERT_FILE", str(tls.certificate))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import kamailio
 from support.calls import Listener, likeness, noise, self_signed, warble
-from support.peers import baresip, baresip_call, logged, sipp_call, sipp_sdp
+from support.peers import baresip, baresip_call, free_port, logged, sipp_call, sipp_sdp
 from support.sip_peer import metadata, multipart
 
 from callprint.telephony.call import TelephonyError
@@ -48,10 +48,11 @@ async def test_siprec_from_sipp_over_udp_and_tcp(sip, listener, tmp_path):
 
 
 async def test_baresip_with_each_codec_and_with_tls_and_srtp(sip, listener, tmp_path):
-    server = await sip(tls=self_signed(tmp_path), tls_port=0)
+    port = free_port()
+    server = await sip(tls=self_signed(tmp_path), tls_port=port)
     await asyncio.gather(
         baresip_call(server.address, VOICE, tmp_path, caller="exact"),
-        baresip_call(server.tls_address, VOICE, tmp_path, caller="exact", transport="tls", srtp=True),
+        baresip_call(("127.0.0.1", port), VOICE, tmp_path, caller="exact", transport="tls", srtp=True),
         baresip_call(server.address, warble(0.5), tmp_path, codec="PCMA", transport="tcp"),
         baresip_call(server.address, warble(0.5, 16000), tmp_path, codec="G722/16000/1", rate=16000),
         baresip_call(server.address, warble(0.5, 48000), tmp_path, codec="opus/48000/1", rate=48000),

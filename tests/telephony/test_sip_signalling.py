@@ -314,12 +314,12 @@ async def test_bye_reconnects_when_the_tcp_connection_has_gone(sip, listener):
 
 @pytest.mark.parametrize("shows_certificate", [True, False])
 async def test_tls_can_demand_the_peers_certificate(sip, tmp_path, shows_certificate):
-    tls = self_signed(tmp_path)
-    server = await sip(tls=replace(tls, client_ca=tls.certificate), tls_port=0)
+    tls, port = self_signed(tmp_path), free_port()
+    server = await sip(tls=replace(tls, client_ca=tls.certificate), tls_port=port)
     context = ssl.create_default_context(cafile=tls.certificate)
     if shows_certificate:
         context.load_cert_chain(tls.certificate, tls.key)
-    reader, writer = await asyncio.open_connection(*server.tls_address, ssl=context)
+    reader, writer = await asyncio.open_connection("127.0.0.1", port, ssl=context)
     writer.write(Phone(server.address).compose("OPTIONS").encode())
     [reply] = await asyncio.gather(reader.read(11), return_exceptions=True)
     assert (reply == b"SIP/2.0 200") == shows_certificate
