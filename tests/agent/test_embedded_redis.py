@@ -12,6 +12,7 @@ from redis.exceptions import ConnectionError
 from support.redis import eventually
 
 from callprint.agent.bus.embedded_redis import embedded_redis
+from callprint.models.errors import CallprintError
 
 
 @pytest.fixture
@@ -50,10 +51,17 @@ async def test_it_is_started_again_when_killed(home):
         assert (await eventually(lambda: info(url)))["process_id"] != pid
 
 
+async def test_an_installation_without_the_server_says_what_to_set(home, monkeypatch):
+    monkeypatch.setattr("importlib.metadata.files", lambda _: [])
+    with pytest.raises(CallprintError, match="set CALLPRINT_REDIS_URL"):
+        async with embedded_redis(home):
+            pass
+
+
 async def test_it_dies_with_its_service(home):
     program = """
 import asyncio, pathlib, sys
-from callprint.agent.embedded_redis import embedded_redis
+from callprint.agent.bus.embedded_redis import embedded_redis
 async def main():
     async with embedded_redis(pathlib.Path(sys.argv[1])) as url:
         print(url, flush=True)
