@@ -21,6 +21,7 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
+from pydantic_settings import BaseSettings, EnvSettingsSource
 
 from ..models.errors import CallprintError
 from .rules import Location, Screening
@@ -167,47 +168,45 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
+class _Variables(Settings, BaseSettings, env_prefix=PREFIX, env_ignore_empty=True, enable_decoding=False):
+    """A class apart, so that building `Settings` directly reads no environment."""
+
+
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """A flag that is None, or a variable that is empty, counts as not given."""
     config = config or (Path(named) if (named := os.environ.get(PREFIX + "CONFIG")) else None)
-    given = (_from_file(config) if config else {}) | _from_environment()
-    given |= {name: (value, name) for name, value in flags.items() if value is not None}
-    for name, (_, origin) in given.items():
-        if name not in Settings.model_fields:
-            meant = _nearest(name, cutoff=0.6)
-            raise CallprintError(f"{origin} is not a setting" + (f"; did you mean {meant}?" if meant else ""))
-    in_file = {name for name, (_, origin) in given.items() if origin.endswith(f" in {config}")}
+    above = _from_environment() | {name: (value, name) for name, value in flags.items() if value is not None}
+    given = (_from_file(config) if config else {}) | above
+    folders = {name: config.parent for name in given.keys() - above.keys() if config}
     try:
-        return Settings.model_validate(
-            {name: value for name, (value, _) in given.items()},
-            context={name: config.parent for name in in_file if config},
-        )
+        return Settings.model_validate({name: value for name, (value, _) in given.items()}, context=folders)
     except ValidationError as error:
         # A misspelt key also leaves the right one missing; the misspelling is the one to name.
         problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
         name, *inner = problem["loc"] or ("",)
         where = given[str(name)][1] if name in given else "settings"
+        if problem["type"] == "extra_forbidden" and not inner:
+            raise CallprintError(f"{where} is not a setting{_hint(str(name), cutoff=0.6)}") from None
         path = "".join(f", {part + 1 if isinstance(part, int) else part}" for part in inner)
         cause = "no such key" if problem["type"] == "extra_forbidden" else problem["msg"]
         raise CallprintError(f"{where}{path}: {cause.removeprefix('Value error, ')}") from None
 
 
-def _nearest(name: str, cutoff: float) -> str | None:
-    return next(iter(difflib.get_close_matches(name, Settings.model_fields, n=1, cutoff=cutoff)), None)
+def _hint(name: str, cutoff: float) -> str:
+    nearest = difflib.get_close_matches(name, Settings.model_fields, n=1, cutoff=cutoff)
+    return f"; did you mean {nearest[0]}?" if nearest else ""
 
 
 def _from_environment() -> dict[str, tuple[Any, str]]:
-    given: dict[str, tuple[Any, str]] = {}
-    for variable, value in os.environ.items():
-        name = variable.removeprefix(PREFIX).lower()
-        if not variable.startswith(PREFIX) or not value or name in ("config", "test_models"):
-            continue
-        if _nearest(name, cutoff=0.8):
-            given[name] = (value, variable)
-        else:
+    source = EnvSettingsSource(_Variables)
+    known = {PREFIX + name.upper() for name in (*Settings.model_fields, "config", "test_models")}
+    for variable in map(str.upper, source.env_vars):
+        if variable.startswith(PREFIX) and variable not in known:
+            if hint := _hint(variable.removeprefix(PREFIX).lower(), cutoff=0.8):
+                raise CallprintError(f"{variable} is not a setting{hint}")
             # Not fatal: Kubernetes makes variables such as CALLPRINT_SERVICE_HOST from a service's name.
             log.warning("%s is not a setting, and is ignored", variable)
-    return given
+    return {name: (value, PREFIX + name.upper()) for name, value in source().items()}
 
 
 def _from_file(config: Path) -> dict[str, tuple[Any, str]]:

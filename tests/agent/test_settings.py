@@ -1,3 +1,4 @@
+import pickle
 import re
 from pathlib import Path
 
@@ -87,6 +88,30 @@ def test_a_misspelt_variable_is_an_error_and_a_foreign_one_a_warning(monkeypatch
         CallprintError, match=r"^CALLPRINT_REDIS_ULR is not a setting; did you mean redis_url\?$"
     ):
         load_settings()
+
+
+def test_a_variable_is_plain_text_and_is_named_when_it_is_wrong(monkeypatch):
+    monkeypatch.setenv("CALLPRINT_SIP_HEADERS", "123")
+    monkeypatch.setenv("CALLPRINT_RTP_PORTS", "3000-4000")
+    monkeypatch.setenv("CALLPRINT_HTTP_LISTEN", "[::1]:80")
+    monkeypatch.setenv("CALLPRINT_API_TOKEN", "null")
+    settings = load_settings()
+    assert (settings.sip_headers, settings.rtp_ports) == (("123",), (3000, 4000))
+    assert (settings.http_listen, settings.api_token.get_secret_value()) == (("::1", 80), "null")
+    monkeypatch.setenv("CALLPRINT_WORKERS", "many")
+    with pytest.raises(CallprintError, match=r"^CALLPRINT_WORKERS: .* integer"):
+        load_settings()
+
+
+def test_settings_built_directly_read_no_environment(config, monkeypatch):
+    monkeypatch.setenv("CALLPRINT_CONFIG", str(config("shortlist = 7")))
+    monkeypatch.setenv("CALLPRINT_DATABASE_URL", "postgresql:///live")
+    assert (Settings().database_url, Settings().shortlist) == (None, 100)
+
+
+def test_settings_can_be_a_key_and_go_to_another_process(config):
+    settings = load_settings(config('api_token = "secret"\nsip_headers = ["X-Id"]\n' + DEFAULT))
+    assert pickle.loads(pickle.dumps(settings)) in {settings}
 
 
 def test_secrets_stay_out_of_a_printed_settings_object():
