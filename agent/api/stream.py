@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Request
-from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
+from sse_starlette import EventSourceResponse, ServerSentEvent
 
 from ..events import Decision, Event, EventType, encode, event_schema
 from ..store.errors import UnavailableError
@@ -16,6 +16,7 @@ from .common import Live
 router = APIRouter(prefix="/v1/events", tags=["events"])
 
 HEARTBEAT_SECONDS = 10.0
+_NEWLINE = "\n"  # the library's default is CRLF, which a reader that splits at LF would keep half of
 
 
 class EventFilter(BaseModel):
@@ -52,38 +53,36 @@ class EventFilter(BaseModel):
         return all(not wanted or any(value in wanted for value in values) for wanted, values in pairs)
 
 
-@router.get("", response_class=StreamingResponse, responses={200: {"content": {"text/event-stream": {}}}})
+@router.get("", response_class=EventSourceResponse)
 async def stream_events(
     request: Request, service: Live, _: Viewer, which: Annotated[EventFilter, Query()]
-) -> StreamingResponse:
+) -> EventSourceResponse:
     """Starts with the present state of each live call. Ends if the reader falls behind: connect again."""
 
-    async def messages() -> AsyncIterator[str]:
+    async def messages() -> AsyncIterator[dict[str, Any]]:
         with service.subscribe() as events:
-            yield "retry: 1000\n\n"
-            following: set[str] = set()
-            seen = {}
-            for event in await service.calls():
-                seen[event["call_id"]] = event["seq"]
-                if which.passes(event, following):
-                    yield f"data: {encode(event)}\n\n"
-            while True:
-                deadline = asyncio.get_running_loop().time() + HEARTBEAT_SECONDS
-                while asyncio.get_running_loop().time() < deadline:
-                    try:
-                        async with asyncio.timeout_at(deadline):
-                            event = await anext(events, None)
-                    except TimeoutError:
-                        break
-                    if event is None:
+            revoked = asyncio.create_task(_until_revoked(request))
+            revoked.add_done_callback(lambda _: events.end())
+            try:
+                yield {"retry": 1000}
+                following: set[str] = set()
+                seen = {}
+                for event in await service.calls():
+                    seen[event["call_id"]] = event["seq"]
+                    if which.passes(event, following):
+                        yield {"data": encode(event)}
+                async for event in events:
+                    if revoked.done():  # a slow reader does not get its backlog either
                         return
                     if event["seq"] > seen.get(event["call_id"], -1) and which.passes(event, following):
-                        yield f"data: {encode(event)}\n\n"
-                if await _revoked(request):
-                    return
-                yield ": alive\n\n"
+                        yield {"data": encode(event)}
+            finally:
+                revoked.cancel()
 
-    return StreamingResponse(messages(), media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
+    heartbeat = ServerSentEvent(comment="alive", sep=_NEWLINE)
+    return EventSourceResponse(
+        messages(), ping=HEARTBEAT_SECONDS, ping_message_factory=lambda: heartbeat, sep=_NEWLINE
+    )
 
 
 @router.get("/schema")
@@ -92,11 +91,12 @@ def get_event_schema(_: Viewer) -> dict[str, Any]:
     return event_schema()
 
 
-async def _revoked(request: Request) -> bool:
-    try:
-        await asyncio.to_thread(request.app.state.authenticator.identify, request)
-    except HTTPException:
-        return True
-    except UnavailableError:
-        pass
-    return False
+async def _until_revoked(request: Request) -> None:
+    while True:
+        await asyncio.sleep(HEARTBEAT_SECONDS)
+        try:
+            await asyncio.to_thread(request.app.state.authenticator.identify, request)
+        except HTTPException:
+            return
+        except UnavailableError:
+            pass
