@@ -1,16 +1,15 @@
 """An evaluation as tables, and as one web page that needs nothing else."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from html import escape
+from dataclasses import dataclass
 from pathlib import Path
-from string import Template
 
+import jinja2
 import numpy as np
 
 from . import metrics
-from .charts import Axis, Line, chart, probit, ticks_to
+from .charts import Axis, Chart, Line, probit, ticks_to
 from .metrics import Scores
 from .trials import ACCEPT_WITHIN_SECONDS, Summary, Trials
 
@@ -21,6 +20,17 @@ _DET_TICKS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 40, 60)
 _LLR_TICKS = (-12, -8, -4, 0, 4, 8, 12)
 _SECONDS_HEARD = "Seconds of audio heard"
 _GENDERS = {"F": "female", "M": "male"}
+
+
+@dataclass(frozen=True)
+class Section:
+    """Shown in this order, less the parts that are empty."""
+
+    title: str = ""
+    note: str = ""
+    tiles: Sequence[Sequence[str]] = ()  # each a title, a figure and a note
+    table: Table | None = None
+    charts: Sequence[Chart] = ()
 
 
 def percent(rate: float | None) -> str:
@@ -74,48 +84,54 @@ def decision_table(summary: Summary) -> Table:
 
 
 def write_report(path: Path, trials: Trials) -> None:
-    page = Template(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"))
-    text = page.substitute(label=escape(trials.label), body="\n".join(_body(trials)))
-    path.write_text(text, encoding="utf-8")
+    write_page(path, trials.label, list(_sections(trials)))
 
 
-def _body(trials: Trials) -> Iterator[str]:
+def write_page(path: Path, label: str, sections: Sequence[Section]) -> None:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = templates.get_template("report.html").render(label=label, sections=sections)
+    path.write_text(page, encoding="utf-8")
+
+
+def _sections(trials: Trials) -> Iterator[Section]:
     summary = trials.summary()
-    yield (
-        f"<p>{len(trials.calls):,} calls against {len(trials.targets):,} enrolled speakers: "
+    yield Section(
+        note=f"{len(trials.calls):,} calls against {len(trials.targets):,} enrolled speakers: "
         f"{summary.genuine_trials:,} genuine and {summary.impostor_trials:,} impostor trials. "
-        "Impostors are of the target's gender, where genders are known. Times include silence.</p>"
+        "Impostors are of the target's gender, where genders are known. Times include silence.",
+        tiles=decision_table(summary)[1:],
     )
-    tiles = (
-        f"<div><b>{figure}</b>{title}<p>{note}</p></div>"
-        for title, figure, note in decision_table(summary)[1:]
-    )
-    yield f'<section class="tiles">{"".join(tiles)}</section>'
     if not summary.cuts:
-        yield "<p>Error rates need both genuine and impostor trials: give the test rows a speaker.</p>"
+        yield Section(note="Error rates need both genuine and impostor trials: give the test rows a speaker.")
         return
     by_cut = {f"{seconds:g} s": trials.scores(cut) for cut, seconds in enumerate(trials.seconds)}
-    yield "<h2>All calls</h2>"
-    yield _table(accuracy_table(summary))
-    yield _charts(
-        _det("Detection error trade-off", by_cut),
-        _errors_against_seconds(summary),
-        _calibration("Calibration", by_cut),
-        _time_to_decision(
-            trials,
-            {
-                "genuine, accepted": trials.accepted_at[trials.genuine],
-                "impostor, rejected": trials.rejected_at[trials.impostor],
-                "genuine, rejected": trials.rejected_at[trials.genuine],
-                "impostor, accepted": trials.accepted_at[trials.impostor],
-            },
-        ),
+    decided_at = {
+        "genuine, accepted": trials.accepted_at[trials.genuine],
+        "impostor, rejected": trials.rejected_at[trials.impostor],
+        "genuine, rejected": trials.rejected_at[trials.genuine],
+        "impostor, accepted": trials.accepted_at[trials.impostor],
+    }
+    yield Section(
+        "All calls",
+        table=accuracy_table(summary),
+        charts=[
+            det_chart("Detection error trade-off", by_cut),
+            _errors_against_seconds(summary),
+            _calibration("Calibration", by_cut),
+            _time_to_decision(trials, decided_at),
+        ],
     )
     yield from _breakdown("handset condition", trials, [call.condition for call in trials.calls])
     yield from _breakdown("gender", trials, [_GENDERS.get(gender) for gender in trials.call_genders])
 
 
-def _breakdown(column: str, trials: Trials, values: Sequence[str | None]) -> Iterator[str]:
+def _breakdown(column: str, trials: Trials, values: Sequence[str | None]) -> Iterator[Section]:
     counts = Counter(value for value in values if value)
     names = sorted(name for name, _ in counts.most_common(MAX_GROUPS))
     groups = {name: trials.of_calls([value == name for value in values]) for name in names}
@@ -138,26 +154,28 @@ def _breakdown(column: str, trials: Trials, values: Sequence[str | None]) -> Ite
     eers = {name: [cut.eer for cut in summary.cuts] for name, summary in summaries.items()}
     accepts = {f"{name}, accepted": group.accepted_at[group.genuine] for name, group in groups.items()}
 
-    yield f"<h2>By {column}</h2>"
-    if left_out := len(counts) - len(groups):
-        yield f"<p>{left_out:,} more groups are too small to show.</p>"
-    yield _table(rows)
-    yield _charts(
-        _det(f"Detection error trade-off {after}", scores),
-        _against_seconds("Equal error rate", trials.seconds, eers),
-        _calibration(f"Calibration {after}", scores),
-        _time_to_decision(trials, accepts),
+    left_out = len(counts) - len(groups)
+    yield Section(
+        f"By {column}",
+        f"{left_out:,} more groups are too small to show." if left_out else "",
+        table=rows,
+        charts=[
+            det_chart(f"Detection error trade-off {after}", scores),
+            _against_seconds("Equal error rate", trials.seconds, eers),
+            _calibration(f"Calibration {after}", scores),
+            _time_to_decision(trials, accepts),
+        ],
     )
 
 
-def _det(title: str, scores: Mapping[str, tuple[Scores, Scores]]) -> str:
+def det_chart(title: str, scores: Mapping[str, tuple[Scores, Scores]]) -> Chart:
     lines = []
     for name, pair in scores.items():
         rates = 100 * np.array(metrics.det_curve(*pair))
         inside = (rates >= _DET_TICKS[0]).all(axis=0)
         false_accept, false_reject = rates[:, inside] if inside.sum() > 1 else rates
         lines.append(Line(name, false_accept, false_reject))
-    return chart(
+    return Chart(
         title,
         "Both errors at every threshold. Nearer the lower left is better.",
         Axis("False accepts (%)", _DET_TICKS, probit),
@@ -167,7 +185,7 @@ def _det(title: str, scores: Mapping[str, tuple[Scores, Scores]]) -> str:
     )
 
 
-def _errors_against_seconds(summary: Summary) -> str:
+def _errors_against_seconds(summary: Summary) -> Chart:
     rates = {
         "equal error rate": [cut.eer for cut in summary.cuts],
         "false rejects at 1% false accepts": [cut.false_reject_at_1_percent for cut in summary.cuts],
@@ -175,9 +193,9 @@ def _errors_against_seconds(summary: Summary) -> str:
     return _against_seconds("Error", [cut.seconds for cut in summary.cuts], rates)
 
 
-def _against_seconds(measure: str, seconds: Sequence[float], rates: Mapping[str, Sequence[float]]) -> str:
+def _against_seconds(measure: str, seconds: Sequence[float], rates: Mapping[str, Sequence[float]]) -> Chart:
     order = np.argsort(seconds)
-    return chart(
+    return Chart(
         f"{measure} against seconds heard",
         "Each call is scored on its first seconds alone.",
         Axis(_SECONDS_HEARD, ticks_to(max(seconds))),
@@ -189,8 +207,8 @@ def _against_seconds(measure: str, seconds: Sequence[float], rates: Mapping[str,
     )
 
 
-def _calibration(title: str, scores: Mapping[str, tuple[Scores, Scores]]) -> str:
-    return chart(
+def _calibration(title: str, scores: Mapping[str, tuple[Scores, Scores]]) -> Chart:
+    return Chart(
         title,
         "Honest LLRs lie on the diagonal. A flatter line is overconfident.",
         Axis("LLR given", _LLR_TICKS),
@@ -200,10 +218,10 @@ def _calibration(title: str, scores: Mapping[str, tuple[Scores, Scores]]) -> str
     )
 
 
-def _time_to_decision(trials: Trials, times: Mapping[str, Scores]) -> str:
+def _time_to_decision(trials: Trials, times: Mapping[str, Scores]) -> Chart:
     ticks = ticks_to(float(np.median(trials.duration)))
     clock = np.linspace(0, ticks[-1], 401)
-    return chart(
+    return Chart(
         "Time to decision",
         "The share of trials that have had each decision by then.",
         Axis(_SECONDS_HEARD, ticks),
@@ -213,16 +231,3 @@ def _time_to_decision(trials: Trials, times: Mapping[str, Scores]) -> str:
             for name, at in times.items()
         ],
     )
-
-
-def _charts(*figures: str) -> str:
-    return f'<section class="charts">{"".join(figures)}</section>'
-
-
-def _table(rows: Table) -> str:
-    def row(tag: str, cells: list[str]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
-
-    header = [re.sub(" s$", "\N{NO-BREAK SPACE}s", title) for title in rows[0]]
-    body = "".join(row("td", cells) for cells in rows[1:])
-    return f'<div class="table"><table>{row("th", header)}{body}</table></div>'

@@ -10,7 +10,7 @@ from callprint.pipelines.evaluation.manifest import Row
 from callprint.pipelines.evaluation.report import percent, write_report
 from callprint.pipelines.evaluation.trials import Trials
 
-MARKUP = '"><script src="x">$body</script>'
+MARKUP = '"><script src="x">{{ 7 * 7 }}</script>'
 
 
 class Page(HTMLParser):
