@@ -16,6 +16,7 @@ from peers import PEERS, score, some_speakers
 
 from callprint.models.calibration import REFERENCE_RATE
 from callprint.models.spectra import RATE
+from callprint.pipelines.decision.policy import Policy
 from callprint.pipelines.engine import Engine
 from callprint.pipelines.evaluation.calibration import cross_validated, simulated_sites
 from callprint.pipelines.evaluation.manifest import Row, read_manifest
@@ -25,7 +26,7 @@ from callprint.pipelines.evaluation.simulation import SimulatedSite
 from callprint.pipelines.evaluation.trials import Trials
 from callprint.pipelines.frontend.audio import read_audio
 from callprint.pipelines.profiles import Profile
-from callprint.pipelines.speakers.accumulator import Evidence
+from callprint.pipelines.speakers.accumulator import Accumulator
 from callprint.pipelines.workers.batch import in_parallel
 
 SECONDS = (3, 5, 10)
@@ -45,10 +46,10 @@ def hand_overs_noticed(engine: Engine, calls: Sequence[Row]) -> float:
         rng = np.random.default_rng(seed)
         first = calls[rng.integers(len(calls))]
         others = [row for row in calls if row.gender == first.gender and row.speaker != first.speaker]
-        evidence = Evidence(engine)
-        *_, before = evidence.feed(read_audio(first.path)[: rng.integers(8 * RATE, 28 * RATE)])
-        *_, after = evidence.feed(read_audio(others[rng.integers(len(others))].path)[: 6 * RATE])
-        return after.voice > before.voice
+        accumulator = Accumulator(engine, Policy())
+        *_, before = accumulator.feed(read_audio(first.path)[: rng.integers(8 * RATE, 28 * RATE)])
+        *_, after = accumulator.feed(read_audio(others[rng.integers(len(others))].path)[: 6 * RATE])
+        return after.statistics.voice_start > before.statistics.voice_start
 
     return float(np.mean(list(in_parallel(noticed, range(HAND_OVERS), "Handing over"))))
 

@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import combinations_with_replacement
 from pathlib import Path
-from string import Template
 from typing import get_args
 
 import click
@@ -320,15 +319,12 @@ def write_curves(path: Path, scores: Scores, key: Key) -> None:
         "Fusion": {"acoustic": "2004", "with ML n-grams": "2004 + ml", "with MAP n-grams": "2004 + map"},
         "Shipped systems": {"gmm": "gmm", "frames": "frames", "all four fused": "papers"},
     }
-    charts = (
-        report._det(title, {label: key.split(scores[name][-1]) for label, name in lines.items()})
+    charts = [
+        report.det_chart(title, {label: key.split(scores[name][-1]) for label, name in lines.items()})
         for title, lines in figures.items()
-    )
-    body = (
-        f'<p>After 30 s, against impostors of the same gender.</p><div class="charts">{"".join(charts)}</div>'
-    )
-    page = Template(Path(report.__file__).with_suffix(".html").read_text("utf-8"))
-    path.write_text(page.substitute(label="the papers", body=body), "utf-8")
+    ]
+    note = "After 30 s, against impostors of the same gender."
+    report.write_page(path, "the papers", [report.Section(note=note, charts=charts)])
 
 
 @click.command(help=__doc__)

@@ -5,6 +5,7 @@ import hashlib
 import io
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -145,18 +146,21 @@ class Engine:
         )
 
     @cached_property
-    def vosk(self) -> Any:
-        """Loaded on first use: by `full` at once, and by the other profiles at a challenge."""
+    def vosk(self) -> Future[Any]:
+        """Loaded on first use, which takes a second, on a thread of its own so that other calls go on."""
         from .frontend.words import load_vosk
 
-        return load_vosk(VOSK.path(self._models))
+        loader = ThreadPoolExecutor(1, "vosk")
+        loading = loader.submit(load_vosk, VOSK.path(self._models))
+        loader.shutdown(wait=False)
+        return loading
 
     def recognizer(self) -> Recognizer:
         if self.profile != "full":
             return PhoneRecognizer(self.acoustics)
         from .frontend.words import WordRecognizer
 
-        return WordRecognizer(self.acoustics, self.lexicon, self.vosk)
+        return WordRecognizer(self.acoustics, self.lexicon, self.vosk.result())
 
     def dump(self, enrolled: Mapping[str, Arrays]) -> bytes:
         """A voiceprint's detail, from what each system stores."""

@@ -24,10 +24,11 @@ def installed_profiles(models: Path) -> list[Profile]:
     return ["builtin", "fast", "full"] if VOSK.installed(models) else ["builtin", "fast"]
 
 
-def default_profile(models: Path, home: Path, systems: Iterable[str] = ()) -> Profile:
+def default_profile(models: Path, home: Path | None = None, systems: Iterable[str] = ()) -> Profile:
     """`fast` where it is installed. But a site keeps the profile that it last calibrated."""
     if any(map(needs_words, systems)):
         return "full"
     installed = installed_profiles(models)
-    calibrated = [name for entry in read_calibrations(home) for name in installed if name == entry.profile]
+    site = read_calibrations(home) if home else []
+    calibrated = [name for entry in site for name in installed if name == entry.profile]
     return cast(Profile, calibrated[-1] if calibrated else "fast" if "fast" in installed else "builtin")

@@ -19,10 +19,11 @@ from ..store.paging import Page
 from ..store.speakers import clean_id
 from .access import Operator, Viewer
 from .common import Body, Limit, Live, Offset, Upload, decode
+from .gate import UploadRoute
 from .history import Call
 
 logger = logging.getLogger(__name__)
-router = APIRouter(prefix="/v1", tags=["calls"])
+router = APIRouter(prefix="/v1", tags=["calls"], route_class=UploadRoute)
 
 # A SIP Call-ID may hold a slash.
 CALL = "/calls/{id:path}"

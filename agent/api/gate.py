@@ -1,11 +1,14 @@
 """What every request passes before any of its body is read: authentication, limits and security headers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any
 
+from fastapi import Request, Response
+from fastapi.routing import APIRoute
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import MutableHeaders
+from starlette.datastructures import FormData, MutableHeaders
 from starlette.exceptions import HTTPException
-from starlette.formparsers import MultiPartParser
+from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -17,8 +20,6 @@ MAX_BODY_BYTES = 64 << 10
 MAX_UPLOAD_BYTES = 64 << 20
 MAX_UPLOAD_SECONDS = 600
 MAX_UPLOADS = 16
-
-MultiPartParser.spool_max_size = MAX_UPLOAD_BYTES  # speech never reaches the disk unencrypted
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; font-src 'self'; "
@@ -53,9 +54,7 @@ class Gate:
 
         request = HTTPConnection(scope)
         protected = is_protected(scope["path"].removeprefix(scope.get("root_path", "")))
-        upload = protected and request.headers.get("Content-Type", "").lower().startswith(
-            "multipart/form-data"
-        )
+        upload = protected and _is_upload(request)
         limit = MAX_UPLOAD_BYTES if upload else MAX_BODY_BYTES
         try:
             if protected:
@@ -81,6 +80,35 @@ class Gate:
             await self._app(scope, receive_limited, send_secured)
         finally:
             self._uploads -= upload
+
+
+class UploadRoute(APIRoute):
+    """For a router that takes files. They stay in memory, so speech never reaches the disk unencrypted."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_in_memory(request: Request) -> Response:
+            return await handle(_UploadRequest(request.scope, request.receive))
+
+        return handle_in_memory
+
+
+class _UploadRequest(Request):
+    def form(self, **limits: Any) -> Any:
+        return self._parse_in_memory(limits) if _is_upload(self) else super().form(**limits)
+
+    async def _parse_in_memory(self, limits: dict[str, Any]) -> FormData:
+        parser = MultiPartParser(self.headers, self.stream(), **limits)
+        parser.spool_max_size = MAX_UPLOAD_BYTES
+        try:
+            return await parser.parse()
+        except MultiPartException as error:
+            raise HTTPException(400, error.message) from None
+
+
+def _is_upload(request: HTTPConnection) -> bool:
+    return request.headers.get("Content-Type", "").lower().startswith("multipart/form-data")
 
 
 def _check_size(size: int, limit: int) -> None:

@@ -18,8 +18,9 @@ from ..store.speakers import MAX_NUMBERS, Speaker, Status
 from ..store.voices import WATCHLIST_DAYS, Enrollment, RecordingInfo
 from .access import Admin, Operator, Viewer
 from .common import Body, Limit, Live, Offset, Records, Upload, decode
+from .gate import UploadRoute
 
-router = APIRouter(prefix="/v1/speakers", tags=["speakers"])
+router = APIRouter(prefix="/v1/speakers", tags=["speakers"], route_class=UploadRoute)
 T = TypeVar("T")
 
 

@@ -29,13 +29,14 @@ def demo(settings: "Settings", no_download: bool, dashboard: bool) -> None:
     It runs in a temporary home and leaves your speakers alone. Models that it downloads are kept.
     """
     from ...models.download import DownloadError, download
+    from ...pipelines.profiles import default_profile
     from ..demo.calls import run_demo
 
     if not no_download and settings.profile != "builtin":
         try:
             download(settings.models, pretrained.MODELS)
         except DownloadError as error:
-            click.echo(f"{printable(error)}; going on with the models that are installed.")
+            click.echo(f"{printable(error)}; going on with {default_profile(settings.models)}.")
     run_demo(settings.models, settings.profile, click.echo, _show, _conclude, dashboard)
     if not dashboard:
         click.echo("To watch sample calls in a browser, run `callprint demo --dashboard`.")

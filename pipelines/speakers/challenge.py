@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -17,26 +18,24 @@ from ..frontend.blocks import BLOCK_FRAMES, Block
 from ..frontend.recognizers import Word
 from ..systems.embedding import chunks_of
 
+if TYPE_CHECKING:
+    from ..frontend.words import Decoder
+
 log = logging.getLogger(__name__)
 
 _TRIES = 3  # a caller may say the digits this many times over; more would let a recording run through them
 _LEAST_SECONDS = 0.8
+_LOADING_BLOCKS = 6  # no answer is complete sooner, so until then nothing waits for Vosk to load
 
 
 class ChallengeRecognizer:
     def __init__(self, engine: Engine, challenge: Challenge) -> None:
-        from ..frontend.words import Decoder  # Vosk is loaded only where it is used
-
         self.challenge = challenge
         self.progress: Literal["pending", "failed", "unavailable"] = "pending"
-        self._space, self._expected = engine.space, words_of(challenge.digits)
+        self._space, self._model, self._expected = engine.space, engine.vosk, words_of(challenge.digits)
         self._blocks: list[Block] = []
+        self._decoded = 0
         self._said: list[Word] = []
-        try:
-            self._decoder = Decoder(engine.vosk, [*words_of("0123456789"), "oh"])
-        except CallprintError as error:
-            log.error("A challenge cannot run: %s", error)
-            self.progress = "unavailable"
 
     def feed(self, block: Block, end: int, final: bool) -> list[tuple[Floats, float]]:
         """As an utterance ends: the embedding, and the seconds of speech, of each saying of the digits."""
@@ -45,13 +44,35 @@ class ChallengeRecognizer:
         self._blocks.append(block)
         if final or len(self._blocks) * BLOCK_FRAMES >= self.challenge.seconds * FRAME_RATE:
             self.progress = "failed"
-        words, over = self._decoder.feed(block, self.progress == "failed")
-        if not (over and words):
+        elif not self._model.done() and len(self._blocks) < _LOADING_BLOCKS:
             return []
-        self._said += [word for word in words if word.text != "[unk]"]
+        try:
+            words = self._decode()
+        except CallprintError as error:
+            log.error("A challenge cannot run: %s", error)
+            self.progress = "unavailable"
+            return []
+        if not words:
+            return []
+        self._said += words
         said = self._said[: _TRIES * len(self._expected)]
         texts = ["zero" if word.text == "oh" else word.text for word in said]
         return [voice for span in find(self._expected, texts) if (voice := self._voice_of(said[span]))]
+
+    @cached_property
+    def _decoder(self) -> "Decoder":
+        from ..frontend.words import Decoder  # Vosk is imported only where it is used
+
+        return Decoder(self._model.result(), [*words_of("0123456789"), "oh"])
+
+    def _decode(self) -> list[Word]:
+        """The digits of the utterances that end in the blocks not yet decoded."""
+        said = []
+        for block in self._blocks[self._decoded :]:
+            words, over = self._decoder.feed(block, self.progress == "failed" and block is self._blocks[-1])
+            said += [word for word in words if over and word.text != "[unk]"]
+        self._decoded = len(self._blocks)
+        return said
 
     def _voice_of(self, words: Sequence[Word]) -> tuple[Floats, float] | None:
         """Only the digits are judged, so a recording of the right person around them does not help."""

@@ -27,7 +27,7 @@ class _Limits(NamedTuple):
     one_voice: float  # the least `split_similarity` within a recording of one person
 
 
-_LIMITS = {"campplus": _Limits(0.7, 0.27, 0.56), "speaker": _Limits(0.55, 0.15, 0.5)}
+_LIMITS = {"campplus": _Limits(0.7, 0.27, 0.63), "speaker": _Limits(0.55, 0.15, 0.5)}
 
 
 class VoiceTrack:

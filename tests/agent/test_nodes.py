@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from support.postgres import postgres
 from support.redis import decisions, eventually, redis_server, state
-from support.service import PROFILE, Line, serving, voices_of
+from support.service import NUMBERS, PROFILE, Line, serving, voices_of
 
 from callprint.agent import Verifier
 from callprint.agent.bus import cluster, requests
@@ -117,6 +117,7 @@ async def test_retention_and_earlier_erasures_are_applied_at_the_start(voices, t
     async with redis_server() as redis:
         async with serving(home, redis_url=redis.url) as (service, heard):
             ended = [await Line(service, claim=name).finish(heard) for name in ("alice", "bob")]
+            await Line(service, caller=NUMBERS["alice"], claim="bob").finish(heard)
         with Store(home) as store:
             store.privacy.erase("alice", actor="test")
             store.calls.record(ended[1] | {"call_id": "old", "time": "2001-01-01T00:00:00Z"})

@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import ExitStack
-from types import SimpleNamesspeed
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -22,10 +22,8 @@ class Node:
 
     def __init__(self, monkeypatch, stack, calls):
         self.now = 1.0
-        monkeypatch.setattr(
-            "callprint.agent.node.overload.time", SimpleNamesspeed(monotonic=lambda: self.now)
-        )
-        self.overload = Overload(SimpleNamesspeed(size=2, costs=COSTS), "full")
+        monkeypatch.setattr("callprint.agent.node.overload.time", SimpleNamespace(monotonic=lambda: self.now))
+        self.overload = Overload(SimpleNamespace(size=2, costs=COSTS), "full")
         self.admitted = [stack.enter_context(self.overload.admit()) for _ in range(calls)]
 
     def after(self, busy, speed=1):

@@ -3,8 +3,10 @@
 import asyncio
 import os
 import signal
+from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 import pytest_asyncio
 from support.redis import decisions, eventually, state
@@ -13,6 +15,7 @@ from support.service import NUMBERS, PROFILE, Line, llrs, serving, voices_of
 from callprint.agent import Verifier
 from callprint.agent.bus import requests
 from callprint.agent.bus.cluster import CallError, NoSuchCall
+from callprint.agent.calls import challenges
 from callprint.agent.calls.live_call import LiveCall
 from callprint.agent.store.calls import CallFilter
 from callprint.agent.store.errors import ConflictError
@@ -201,6 +204,34 @@ async def test_an_erasure_reaches_calls_in_progress_and_redis(running, voices, e
     assert service.store.calls.search(CallFilter(text=ended["call_id"])).total == 0
 
 
+@pytest.mark.parametrize("change", ["erase", "opt_out"])
+async def test_calls_from_an_erased_speakers_own_number_go_whatever_they_claimed(running, carol, change):
+    service, heard = running
+    own, later, shared = (f"+1415555{end + len(change):04}" for end in (110, 120, 130))
+    service.store.speakers.edit(carol, actor="test", numbers=[own, shared])
+    service.store.speakers.edit("bob", actor="test", numbers=[NUMBERS["bob"], shared])
+    await service.speakers.refresh()
+    ended = [await Line(service, caller=each, claim="alice").finish(heard) for each in (own, later, shared)]
+    service.store.speakers.edit(carol, actor="test", numbers=[own, later, shared])
+    await service.speakers.refresh()
+    await service._flush()
+    live = Line(service, caller=own, claim="alice")
+    await live.heard(heard, type="call.started")
+
+    getattr(service.store.privacy, change)(carol, actor="test")
+    await service.speakers.refresh()
+    ended.append(await live.finish(heard))
+    await service._flush()
+    streamed = {event["call_id"] for event in await decisions(service.redis_url)}
+    for event in ended:
+        held = [event["call_id"] in streamed, bool(await state(service.redis_url, event["call_id"]))]
+        held.append(bool(service._switchboard._views(event["call_id"])))
+        if change == "erase":
+            held.append(service.store.calls.search(CallFilter(text=event["call_id"])).total == 1)
+        assert set(held) == {event["caller"] == shared}
+    service.store.speakers.edit("bob", actor="test", numbers=[NUMBERS["bob"]])
+
+
 @pytest.mark.parametrize(
     ("change", "decision", "alerts"),
     [
@@ -236,27 +267,69 @@ async def test_repeated_failed_claims_raise_an_alert(running, carol):
     await line.finish(heard)
 
 
-async def test_a_challenge_that_cannot_run_means_undecided(running, voices):
+async def test_a_challenge_that_cannot_run_means_undecided(running, voices, monkeypatch):
     service, heard = running
+    monkeypatch.setattr(challenges, "VOSK", replace(challenges.VOSK, name="not downloaded"))
     line = await accepted(running, voices)
     challenged = await service.calls.control(line.external_id, requests.Challenge(speak=True))
     assert (challenged["decision"], challenged["liveness"], line.played) == ("undecided", "unavailable", [])
+    assert "challenge" not in challenged["controls"]
     assert (await line.say(voices.call("alice")).finish(heard))["decision"] == "undecided"
 
 
-async def test_a_killed_worker_is_replaced_and_its_calls_start_again(running, voices):
-    service, heard = running
-    line, challenged = await accepted(running, voices), await accepted(running, voices)
-    await service.calls.control(challenged.external_id, requests.Challenge())
+async def killed_and_replaced(service):
     killed = set(service._pool.pids)
     for pid in killed:
         os.kill(pid, signal.SIGKILL)
+    await eventually(lambda: len(set(service._pool.pids) - killed) == 2)
+
+
+async def test_no_worker_opens_the_database(running, voices):
+    service, heard = running
+    await (await accepted(running, voices)).finish(heard)
+
+    def has_database(pid):
+        return any("callprint.db" in file.path for file in psutil.Process(pid).open_files())
+
+    assert [has_database(pid) for pid in (os.getpid(), *service._pool.pids)] == [True, False, False]
+
+
+async def test_an_accept_goes_with_its_sender_while_the_workers_are_frozen(running, voices):
+    service, heard = running
+    line = await accepted(running, voices)
+    for pid in (pids := service._pool.pids):
+        os.kill(pid, signal.SIGSTOP)
+    try:
+        line.say(voices.call("alice")).put(SenderChanged())
+        withdrawn = await line.heard(heard, reason="the speaker changed")
+    finally:
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
+    await line.finish(heard)
+    events = heard.where(external_id=line.external_id)[withdrawn["seq"] - 2 :]
+    assert [each["decision"] for each in events] == ["accept"] + ["undecided"] * (len(events) - 1)
+
+
+async def test_a_killed_worker_is_replaced_and_its_calls_keep_their_state(running, voices, carol):
+    service, heard = running
+    service.store.watchlist.watch(carol, "fraud", actor="test")
+    await service.speakers.refresh()
+    line, challenged = await accepted(running, voices), await accepted(running, voices)
+    before = await line.caught_up()
+    await service.calls.control(challenged.external_id, requests.Challenge())
+    listed = Line(service, claim="alice").say(voices.call("carol"))
+    assert (await listed.caught_up())["alerts"] == ["watchlist"]
+
+    await killed_and_replaced(service)
     reset = await line.heard(heard, decision="undecided", llr=None, audio_seconds=6)
     assert reset["match"] is None
-    await eventually(lambda: len(set(service._pool.pids) - killed) == 2)
-    ended = await line.say(voices.call("alice")).finish(heard)
-    assert (ended["decision"], ended["audio_seconds"]) == ("accept", 12)
-    assert (await challenged.say(voices.call("alice")).finish(heard))["decision"] == "undecided"
+    ended = await line.say(voices.enrollment("alice")).finish(heard)
+    assert (ended["decision"], ended["audio_seconds"], ended["alerts"]) == ("accept", 26, [])
+    assert ended["accept_at"] > before["accept_at"] + 1
+    ended = await challenged.say(voices.enrollment("alice")).finish(heard)
+    assert (ended["decision"], ended["liveness"]) == ("undecided", "unavailable")
+    ended = await listed.say(voices.enrollment("alice")).finish(heard)
+    assert (ended["decision"], ended["alerts"]) == ("undecided", ["watchlist"])
 
 
 async def test_a_fault_costs_one_call_its_verdict_and_no_more(running, voices, monkeypatch):
@@ -309,7 +382,7 @@ async def test_a_long_call_enrolls_while_it_goes_on_and_only_from_the_present_sp
         lambda: (heard.where(external_id=line.external_id)[-1]["enrollment"] or {}).get("state") == "enrolled"
     )
     (stored,) = service.store.voices.read("second").recordings
-    assert np.array_equal(stored.samples[: 6 * 8000], voices.call("carol"))
+    assert np.array_equal(stored.samples[: 10 * 8000], voices.call("carol"))
     await line.finish(heard)
     service.store.privacy.erase("second", actor="test")
     await service.speakers.refresh()

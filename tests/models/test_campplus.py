@@ -52,7 +52,7 @@ def test_the_runtime_loads_neither_telemetry_nor_pytorch(tmp_path):
     script = """
 import sys
 from callprint.models.shipped import SHIPPED
-from callprint.pipelines.listening import load_gate
+from callprint.pipelines.frontend.blocks import load_gate
 load_gate(SHIPPED)
 print([name for name, module in sys.modules.items() if module and name.startswith(("openvino_tel", "torch"))])
 """

@@ -99,7 +99,7 @@ def test_offline_the_command_fails_in_one_line(tmp_path, monkeypatch, listening)
     with socket.socket() as dead:
         dead.bind(("127.0.0.1", 0))
         if listening:
-            dead.segmenter()
+            dead.listen()
         url = f"http://127.0.0.1:{dead.getsockname()[1]}/"
         monkeypatch.setattr(pretrained, "MODELS", [replace(model, url=url) for model in pretrained.MODELS])
         result = CliRunner().invoke(main, ["models", "download", "--models", str(tmp_path)])

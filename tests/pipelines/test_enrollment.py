@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from support.core import RATE, call_from, engine_of, enrollment, gallery_of, men, run, voiceprint
 
-from callprint.pipelines.enrollment import EnrollmentError, derive, enroll, similar_voices
+from callprint.pipelines.decision.policy import Policy
+from callprint.pipelines.enrollment import EnrollmentError, add_speech, derive, enroll, similar_voices
 from callprint.pipelines.speakers.gallery import Gallery
 from callprint.pipelines.speakers.voiceprint import Recording
 
@@ -37,18 +38,53 @@ def test_two_voices_in_one_recording_are_refused(engine, turn):
         enroll(engine, [Recording(np.concatenate(turns), name="chat.wav")])
 
 
+def added(engine, speaker, samples, site=8, **policy):
+    gallery = gallery_of(engine, list(dict.fromkeys([speaker, *men(site)]))[:site])
+    return add_speech(gallery, Policy(**policy), speaker, [enrollment(speaker)], [Recording(samples)])
+
+
 def test_added_speech_must_be_the_same_voice(engine):
     own, other = men(3)[1:]
     with pytest.raises(EnrollmentError, match="does not match the enrolled one"):
-        enroll(engine, [enrollment(other)], [enrollment(own)])
+        added(engine, own, enrollment(other).samples)
     with pytest.raises(EnrollmentError, match="does not match the other recordings"):
         enroll(engine, [enrollment(other), enrollment(own)])
+
+
+def test_speech_is_added_only_if_it_would_be_accepted_as_a_call_at_the_sites_rate(engine):
+    speaker = men(2)[1]
+    samples = call_from(speaker)
+    call = run(gallery_of(engine, men(8)), samples, speaker)[-1]
+    assert 4 < call.llr < call.accept_at
+    with pytest.raises(EnrollmentError, match="surely enough"):
+        added(engine, speaker, samples)
+    assert added(engine, speaker, samples, false_accept_rate=0.05).speech_seconds > 35
+
+    speaker = men(3)[2]
+    assert added(engine, speaker, call_from(speaker)).speech_seconds > 35
+    with pytest.raises(EnrollmentError, match="surely enough"):
+        added(engine, speaker, call_from(speaker), false_accept_rate=1e-6)
+
+
+def test_speech_that_no_call_would_be_accepted_on_is_not_added(engine):
+    speaker = men(3)[2]
+    samples = enrollment(speaker).samples
+    broken = samples * (np.arange(len(samples)) // 160 % 4 > 0)
+    with pytest.raises(EnrollmentError, match="would not be accepted as a call .poor audio"):
+        added(engine, speaker, broken, false_accept_rate=0.05)
+
+    twice = {"account": speaker, "listed": speaker}
+    existing, new = [enrollment(speaker)], [Recording(call_from(speaker))]
+    gallery, policy = gallery_of(engine, twice, ["listed"]), Policy(false_accept_rate=0.05)
+    with pytest.raises(EnrollmentError, match="on the watchlist"):
+        add_speech(gallery, policy, "account", existing, new)
+    assert add_speech(gallery, policy, "listed", existing, new).speech_seconds > 35
 
 
 def test_more_recordings_make_a_better_voiceprint(engine):
     gains = []
     for speaker in men(5)[1:]:
-        grown = enroll(engine, [Recording(call_from(speaker))], [enrollment(speaker)])
+        grown = derive(engine, [enrollment(speaker), Recording(call_from(speaker))])
         call = call_from(speaker, "mismatched")[: 10 * RATE]
         gains.append(
             last_update(engine, grown, call).llr - last_update(engine, voiceprint(engine, speaker), call).llr
@@ -67,5 +103,5 @@ def test_a_transcript_changes_the_adapted_models_and_must_fit(engine):
 def test_a_voice_that_is_already_enrolled_is_recognized(engine):
     speakers = men(9)
     gallery = gallery_of(engine, speakers[:8])
-    assert similar_voices(gallery, derive(engine, [Recording(call_from(speakers[1]))])) == [speakers[1]]
+    assert similar_voices(gallery, derive(engine, [Recording(call_from(speakers[2]))])) == [speakers[2]]
     assert similar_voices(gallery, voiceprint(engine, speakers[8])) == []

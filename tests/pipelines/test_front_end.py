@@ -1,11 +1,14 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from support.core import RATE, call_from, engine_of, enrollment, scaled
 
 from callprint.models.spectra import band_limit
+from callprint.pipelines.frontend import words
 from callprint.pipelines.frontend.audio import read_audio
 from callprint.pipelines.frontend.blocks import FrontEnd
-from callprint.pipelines.frontend.recognizers import Alignment
+from callprint.pipelines.frontend.recognizers import Alignment, Word
 
 TIME = np.arange(10 * RATE) / RATE
 
@@ -87,3 +90,18 @@ def test_recognizers_settle_every_frame_once_without_waiting(speech, models_dir,
         assert np.mean([word.text.upper() in recording.transcript.split() for word in heard.words]) > 0.5
         word = max(heard.words, key=lambda word: word.end - word.start)
         assert set(heard.states[word.start + 8 : word.end] // 3) <= set(engine.lexicon.units(word.text))
+
+
+def test_a_word_that_vosk_revises_is_given_once(monkeypatch):
+    readings = iter(
+        [
+            [Word("a", 5, 15), Word("bow", 15, 30)],
+            [Word("about", 5, 45), Word("time", 44, 70), Word("to", 70, 80)],
+        ]
+    )
+    decoder = SimpleNamespace(feed=lambda *_: (next(readings), False))
+    monkeypatch.setattr(words, "Decoder", lambda _: decoder)
+    engine = engine_of("builtin")
+    recognizer = words.WordRecognizer(engine.acoustics, engine.lexicon, None)
+    blocks = FrontEnd(engine.gate).feed(scaled(melody())[:RATE])
+    assert [word.text for block in blocks for word in recognizer.feed(block).words] == ["a", "time"]

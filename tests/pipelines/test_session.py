@@ -8,6 +8,7 @@ from support.core import (
     Call,
     accumulate,
     call_from,
+    dev_rows,
     engine_of,
     enrollment,
     gallery_of,
@@ -17,11 +18,14 @@ from support.core import (
     voiceprint,
 )
 
-from callprint.pipethresholds.decision.thresholds import attempt_share
-from callprint.pipethresholds.enrollment import derive
-from callprint.pipethresholds.speakers.challenge import find
-from callprint.pipethresholds.speakers.gallery import Gallery
-from callprint.pipethresholds.speakers.voiceprint import Recording
+from callprint.models.pretrained import CAMPPLUS, VOSK
+from callprint.pipelines.decision.evidence import ScoreRequest
+from callprint.pipelines.decision.thresholds import attempt_share
+from callprint.pipelines.enrollment import derive
+from callprint.pipelines.frontend.audio import read_audio
+from callprint.pipelines.speakers.challenge import find
+from callprint.pipelines.speakers.gallery import Gallery
+from callprint.pipelines.speakers.voiceprint import Recording
 
 
 @pytest.fixture(scope="module")
@@ -41,12 +45,12 @@ def gallery(engine, speakers):
 
 @pytest.fixture(scope="module")
 def ann(speakers):
-    return speakers[1]
+    return speakers[2]
 
 
 @pytest.fixture(scope="module")
 def ben(speakers):
-    return speakers[2]
+    return speakers[3]
 
 
 def decisions(updates):
@@ -65,6 +69,18 @@ def test_the_verdict_firms_up_while_the_caller_talks(gallery, ann):
     assert sum(last.systems.values()) == pytest.approx(last.llr, abs=0.01)
     assert last.candidates[0]["frame_llr"] > last.candidates[1]["frame_llr"]
     assert np.diff([update.speech_seconds for update in updates]).max() <= 1
+
+
+@pytest.mark.parametrize("index", range(8))
+def test_every_speaker_is_accepted_on_some_call_and_mistaken_on_none(gallery, speakers, index):
+    speaker = speakers[index]
+    for row in (row for row in dev_rows() if (row.speaker, row.role) == (speaker, "test")):
+        updates = run(gallery, read_audio(row.path), speaker)
+        assert {update.match for update in updates} <= {None, speaker}
+        assert updates[-1].decision != "reject"
+        if updates[-1].decision == "accept":
+            return
+    pytest.fail(f"no call by {speaker} was accepted")
 
 
 @pytest.mark.parametrize("profile", ["builtin", "fast"])
@@ -86,11 +102,11 @@ def test_an_impostor_is_rejected(gallery, ann, ben):
 def test_a_stranger_stays_unknown_among_500(engine, speakers):
     detail, background = voiceprint(engine, speakers[0]).detail, engine.space.background.embeddings[:499]
     summaries = {f"s{at}": np.append(vector, np.float32(0)).tobytes() for at, vector in enumerate(background)}
-    summaries["known"] = voiceprint(engine, speakers[1]).summary
+    summaries["known"] = voiceprint(engine, speakers[2]).summary
     loaded = []
     gallery = Gallery(engine, summaries, lambda name: loaded.append(name) or detail)
     assert not any(update.match for stranger in speakers[8:] for update in run(gallery, call_from(stranger)))
-    assert run(gallery, call_from(speakers[1]))[-1].match == "known"
+    assert run(gallery, call_from(speakers[2]))[-1].match == "known"
     assert len(loaded) < 100
 
 
@@ -224,7 +240,8 @@ def test_a_challenge_that_cannot_run_means_undecided(models_dir, speakers, ann, 
     VOSK.path(tmp_path).mkdir()  # and nothing in it
     session = Call(gallery_of(engine_of("fast", tmp_path), speakers[:8]), ann)
     assert session.feed(call_from(ann)[: 15 * RATE])[-1].decision == "accept"
-    update = session.challenge("123456", 20)
+    assert session.challenge("123456", 20).decision == "undecided"
+    update = session.feed(call_from(ann)[15 * RATE : 20 * RATE])[-1]
     assert (update.decision, update.liveness) == ("undecided", "unavailable")
 
 

@@ -44,7 +44,8 @@ class Voices:
     def enrollment(self, name):
         return self.whole[name][:ENROLLED_SAMPLES]
 
-    def call(self, name, seconds=6):
+    def call(self, name, seconds=None):
+        seconds = seconds or (10 if name == "carol" else 6)
         return as_g711(self.whole[name][ENROLLED_SAMPLES:][: seconds * 8000])
 
     def home(self, folder):

@@ -24,7 +24,7 @@ def test_a_speaker_from_enrollment_to_erasure(service, portal, admin, operator, 
     assert "locked" in verify()["alerts"]
     assert admin.delete(f"{url}/lock").json()["status"] == "enrolled"
     assert "record.json" in zipfile.ZipFile(io.BytesIO(admin.get(f"{url}/export").content)).namelist()
-    holding = list(service._jobs._pool._processes.values())
+    holding = list(service.jobs._pool._executor._processes.values())
     assert admin.delete(url).status_code == 204
     portal.call(eventually, lambda: not any(process.is_alive() for process in holding))
     assert operator.get(url).status_code == 404
