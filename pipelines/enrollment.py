@@ -27,7 +27,7 @@ from .systems.embedding import CHUNK, chunks_of
 
 _MOST_WORDS_A_SECOND = 9
 _SHORT_SECONDS = 3  # recordings with less speech are too short to judge, and are taken together
-_MATCH_LLR = 2.0  # between recordings that are given together
+_MATCH_LLR = 2.5  # between recordings that are given together
 _SIMILAR = 8
 
 

@@ -70,8 +70,8 @@ def test_speech_that_no_call_would_be_accepted_on_is_not_added(engine):
     speaker = men(3)[2]
     samples = enrollment(speaker).samples
     broken = samples * (np.arange(len(samples)) // 160 % 4 > 0)
-    with pytest.raises(EnrollmentError, match="would not be accepted as a call .poor audio"):
-        added(engine, speaker, broken, false_accept_rate=0.05)
+    with pytest.raises(EnrollmentError, match=r"would not be accepted as a call \(poor audio"):
+        added(engine, speaker, broken)
 
     twice = {"account": speaker, "listed": speaker}
     existing, new = [enrollment(speaker)], [Recording(call_from(speaker))]
