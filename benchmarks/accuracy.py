@@ -1,11 +1,11 @@
 """Callprint and its peers on the same calls, in one run: the tables of docs/accuracy.md.
 
-python benchmarks/accuracy.py ../shared/speech/dev.csv MODELS [--part peers] [--profile fast]
+python benchmarks/accuracy.py MANIFEST MODELS [--part peers] [--profile fast]
 """
 
 import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import get_args
 
@@ -13,6 +13,7 @@ import click
 import numpy as np
 import soundfile
 from peers import PEERS, score, some_speakers
+from tables import table
 
 from callprint.models.calibration import REFERENCE_RATE
 from callprint.models.spectra import RATE
@@ -23,7 +24,7 @@ from callprint.pipelines.evaluation.manifest import Row, read_manifest
 from callprint.pipelines.evaluation.observing import observe
 from callprint.pipelines.evaluation.report import percent
 from callprint.pipelines.evaluation.simulation import SimulatedSite
-from callprint.pipelines.evaluation.trials import Trials
+from callprint.pipelines.evaluation.trials import Summary, Trials
 from callprint.pipelines.frontend.audio import read_audio
 from callprint.pipelines.profiles import Profile
 from callprint.pipelines.speakers.accumulator import Accumulator
@@ -31,12 +32,43 @@ from callprint.pipelines.workers.batch import in_parallel
 
 SECONDS = (3, 5, 10)
 PARTS = ("peers", "errors", "hand-overs", "loss")
+ERRORS = ("System", *(f"EER at {cut} s" for cut in SECONDS), "Cllr at 5 s")
+DECISIONS = ("", "Impostors accepted", "95% bound", "Genuine accepted", "Rejected", "Median to accept")
 HAND_OVERS, PACKET, LOST = 200, RATE // 50, 0.1
 
 
-def errors(name: str, trials: Trials) -> str:
-    rates = " / ".join(percent(cut.eer) for cut in trials.summary().cuts)
-    return f"{name}, {len(trials.targets)} speakers: EER {rates} after 3 / 5 / 10 s"
+def errors(name: str, trials: Trials) -> list[str]:
+    cuts = trials.summary().cuts
+    return [
+        f"{name}, {len(trials.targets)} speakers",
+        *(percent(cut.eer) for cut in cuts),
+        f"{cuts[1].cllr:.3f}",
+    ]
+
+
+def decisions(name: str, summary: Summary) -> list[str]:
+    return [
+        name,
+        f"{summary.impostor_accepts} of {summary.impostor_trials:,}",
+        *map(percent, (summary.impostors_accepted_bound, summary.genuine_accepted, summary.genuine_rejected)),
+        f"{summary.median_accept_seconds or 0:g} s",
+    ]
+
+
+def print_profile(engine: Engine, rows: Sequence[Row]) -> None:
+    profile, shipped, observed = engine.profile, engine.calibration, observe(engine, rows, SECONDS)
+    sites = simulated_sites(observed, engine.scoring)
+    fitted = cross_validated(sites, REFERENCE_RATE, profile)[-1]
+    frames = SimulatedSite(observed, ["frames"]).trials(
+        engine.calibration_for(["frames"]), REFERENCE_RATE, ""
+    )
+    table(f"Errors of `{profile}`", ERRORS, [errors(profile, fitted), errors("Frame scores alone", frames)])
+    judged = {f"{site.enrolled} enrolled": site.trials(shipped, REFERENCE_RATE, "") for site in sites}
+    judged["All enrolled, with the site's own calibration"] = fitted
+    table(f"Decisions of `{profile}`", DECISIONS, (decisions(k, v.summary()) for k, v in judged.items()))
+    if identified := sites[-1].identification(shipped, REFERENCE_RATE):
+        shares = asdict(identified)
+        table(f"`{profile}` with no claim", list(shares), [[*map(percent, shares.values())]])
 
 
 def hand_overs_noticed(engine: Engine, calls: Sequence[Row]) -> float:
@@ -64,14 +96,9 @@ def with_loss(row: Row, folder: str) -> Row:
     return replace(row, path=path)
 
 
-def decided(engine: Engine, rows: Sequence[Row]) -> str:
-    replay = SimulatedSite(observe(engine, rows), engine.scoring)
-    summary = replay.trials(engine.calibration, REFERENCE_RATE, "").summary()
-    return (
-        f"{summary.impostor_accepts} of {summary.impostor_trials:,} impostors and "
-        f"{percent(summary.genuine_accepted)} of genuine calls accepted, "
-        f"{percent(summary.genuine_rejected)} rejected"
-    )
+def decided(name: str, engine: Engine, rows: Sequence[Row]) -> list[str]:
+    site = SimulatedSite(observe(engine, rows), engine.scoring)
+    return decisions(name, site.trials(engine.calibration, REFERENCE_RATE, "").summary())
 
 
 @click.command(help=__doc__)
@@ -87,21 +114,19 @@ def main(
 ) -> None:
     rows = read_manifest(manifest)
     for name, speakers in (("sherpa-onnx", None), ("vosk", vosk_speakers)) if "peers" in parts else ():
-        click.echo(errors(name, score(PEERS[name](models), some_speakers(rows, speakers), SECONDS).trials))
+        trials = score(PEERS[name](models), some_speakers(rows, speakers), SECONDS).trials
+        table(f"Errors of {name}", ERRORS[:-1], [errors(name, trials)[:-1]])
     for profile in profiles:
         with tempfile.TemporaryDirectory() as home:
             engine = Engine(profile, models, Path(home))
             if "errors" in parts:
-                sites = simulated_sites(observe(engine, rows, SECONDS), engine.scoring)
-                trials = cross_validated(sites, REFERENCE_RATE, profile)[-1]
-                click.echo(f"{errors(profile, trials)}; Cllr {trials.summary().cuts[1].cllr:.3f} after 5 s")
+                print_profile(engine, rows)
             if "hand-overs" in parts and profile != "full":  # it follows the voice exactly as `fast` does
                 share = hand_overs_noticed(engine, [row for row in rows if row.role == "test"])
                 click.echo(f"{profile}: {percent(share)} of {HAND_OVERS} hand-overs noticed within 6 s")
             if "loss" in parts and profile == "fast":
-                click.echo(f"{profile}, as recorded: {decided(engine, rows)}")
                 lossy = [with_loss(row, home) for row in rows]
-                click.echo(f"{profile}, {LOST:.0%} more packets lost: {decided(engine, lossy)}")
+                table("Packet loss", DECISIONS, [decided(f"{LOST:.0%} more packets lost", engine, lossy)])
 
 
 if __name__ == "__main__":

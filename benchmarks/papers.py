@@ -16,6 +16,7 @@ from typing import get_args
 
 import click
 import numpy as np
+from tables import table
 
 from callprint.models.calibration import REFERENCE_RATE
 from callprint.models.perceptron import NIST_PRIOR, Perceptron
@@ -231,10 +232,11 @@ def fusions(scores: Scores, key: Key) -> dict[str, np.ndarray]:
     }
 
 
-def table(title: str, header: Sequence[str], rows: Mapping[str, Sequence[float]], places: int = 1) -> None:
-    click.echo(f"\n### {title}\n\n| | {' | '.join(header)} |\n| --- |{' ---: |' * len(header)}")
-    for label, values in rows.items():
-        click.echo(f"| {label} | {' | '.join(f'{value:.{places}f}' for value in values)} |")
+def print_figures(
+    title: str, header: Sequence[str], rows: Mapping[str, Sequence[float]], places: int = 1
+) -> None:
+    cells = ((label, *(f"{value:.{places}f}" for value in values)) for label, values in rows.items())
+    table(title, ("", *header), cells)
 
 
 def print_1996(scores: Scores, key: Key) -> None:
@@ -258,7 +260,9 @@ def print_1996(scores: Scores, key: Key) -> None:
         **{name: f"The `{name}` profile" for name in profiles(scores)},
     }
     rows = {label: by_handset(name) for name, label in labels.items()}
-    table("False rejection (%) at 3% false acceptance, both genders, averaged per target", header, rows)
+    print_figures(
+        "False rejection (%) at 3% false acceptance, both genders, averaged per target", header, rows
+    )
 
     labels = {
         "1996": "1996 system",
@@ -270,7 +274,7 @@ def print_1996(scores: Scores, key: Key) -> None:
     rows = {
         label: [key.eer(cut, h) for h in handsets for cut in scores[name]] for name, label in labels.items()
     }
-    table("Channel compensation: equal error rate (%), same gender", header, rows)
+    print_figures("Channel compensation: equal error rate (%), same gender", header, rows)
 
 
 def print_2004(scores: Scores, key: Key, streams: Sequence[str]) -> None:
@@ -283,7 +287,7 @@ def print_2004(scores: Scores, key: Key, streams: Sequence[str]) -> None:
     pairs |= {"Phonetic, streams fused": ("phonetic-ml", "phonetic"), "Lexical": ("lexical-ml", "lexical")}
     header = [*(f"{estimate} {cut}" for estimate in ("ML", "MAP") for cut in CUTS), "MAP's gain at 30 s (%)"]
     rows = {label: [*eers[ml], *eers[adapted], gain(ml, adapted)] for label, (ml, adapted) in pairs.items()}
-    table("N-gram models: equal error rate (%), same gender", header, rows)
+    print_figures("N-gram models: equal error rate (%), same gender", header, rows)
 
     rows = {}
     for label, alone, fused in (
@@ -299,13 +303,13 @@ def print_2004(scores: Scores, key: Key, streams: Sequence[str]) -> None:
             cost = 0.1 * metrics.min_dcf(*key.split(scores[name][-1]), NIST_PRIOR)
             rows[line] = [*eers[name], gain(alone, name), 1000 * cost]
     header = [*CUTS, "Gain at 30 s (%)", "minDCF at 30 s (thousandths)"]
-    table("Fusion, cross-validated by speaker: equal error rate (%), same gender", header, rows)
+    print_figures("Fusion, cross-validated by speaker: equal error rate (%), same gender", header, rows)
 
 
 def print_additions(scores: Scores, key: Key) -> None:
     labels = (label for profile in profiles(scores) for label in additions(profile))
     rows = {label: [key.eer(cut) for cut in scores[label]] for label in labels}
-    table(
+    print_figures(
         "Systems added to a profile, cross-validated by speaker: equal error rate (%), same gender",
         CUTS,
         rows,
@@ -344,7 +348,7 @@ def main(manifest: Path, models: Path, curves: Path, weights: Path | None) -> No
     print_1996(scores, key)
     print_2004(scores, key, stream_names(engine.weights))
     print_additions(scores, key)
-    table("CPU (ms a second of audio), by targets followed", [*map(str, TIMED_TARGETS)], costs)
+    print_figures("CPU (ms a second of audio), by targets followed", [*map(str, TIMED_TARGETS)], costs)
     write_curves(curves, scores, key)
 
 

@@ -1,6 +1,6 @@
 """Callprint's speed, and its peers' in the same run: the tables of docs/performance.md.
 
-    python benchmarks/speed.py ../shared/speech/dev.csv MODELS [PART...]
+    python benchmarks/speed.py MANIFEST MODELS [PART...]
 
 The parts are prepare, cost, thorough, capacity, overload, speakers, commands and memory. With none named,
 all are run. `prepare` only makes the sites and calls that the others would otherwise make as they go.
@@ -13,7 +13,7 @@ import subprocess
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +25,7 @@ import psutil
 import soundfile
 from peers import PEERS
 from sites import Sites, conversation
+from tables import table
 from threadpoolctl import threadpool_limits
 from traffic import CALLPRINT, Node, Outcome, dial, environment, serving
 
@@ -40,11 +41,6 @@ FULL_CALLS = 5
 LONG_CALL_SPEED = 40
 SHORT_CALL_SECONDS, SHORT_CALLS_A_SECOND = 2, 40
 STEPS = 5
-
-
-def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    lines = (" | ".join(map(str, ("", *row, ""))).strip() for row in (header, ["---"] * len(header), *rows))
-    print(f"\n### {title}\n", *lines, sep="\n", flush=True)
 
 
 def tally(counts: Counter[str]) -> str:
@@ -235,7 +231,7 @@ def _load_table(title: str, outcomes: dict[str, Outcome]) -> None:
         "Most at once": lambda each: each.most_calls,
         "Refused, with 503 and Retry-After": lambda each: each.refused,
         "Lost": lambda each: each.lost,
-        "Given fewer looks": lambda each: each.reduced,
+        "Scored less under load": lambda each: each.reduced,
         "Latency, p50 / p99 in ms": latency,
         "CPU, ms a second": lambda each: f"{each.cpu_ms.sum():.2f}",
         "CPU of SIPp and the subscriber": lambda each: f"{each.generator_cpu_ms:.2f}",

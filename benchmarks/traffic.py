@@ -108,7 +108,7 @@ class Outcome:
     offered: int
     seconds: float  # of each call
     refused: int  # with 503 and Retry-After
-    reduced: int  # calls that were at some time given fewer looks
+    reduced: int  # calls that were at some time scored less
     ended: list[dict[str, Any]]  # the last event of each call that was answered
     genuine: list[bool]  # whether its claim was true
     latencies_ms: np.ndarray

@@ -23,7 +23,7 @@ groups:
         expr: avg_over_time(callprint_reduced[10m]) > 0.5
         for: 5m
         labels: { severity: warning }
-        annotations: { summary: Settled calls get fewer looks; add cores or nodes }
+        annotations: { summary: Settled calls are scored less; add cores or nodes }
 
       - alert: CallprintWorkersDying
         expr: increase(callprint_workers_replaced[15m]) > 0

@@ -1,4 +1,4 @@
-"""Several systems as one: each accumulates on its own, and a perceptron joins their scores at every look."""
+"""Several systems as one: each accumulates on its own, and a perceptron joins their scores."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import accumulate, pairwise

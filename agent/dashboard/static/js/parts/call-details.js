@@ -94,7 +94,7 @@ export const aboutOf = (event) => [
   ]),
   ...Object.entries(event.headers),
   ["Source", `${sourceOf(event)}, on ${event.node}`],
-  ["Profile", event.reduced ? `${event.profile}, with fewer looks under load` : event.profile],
+  ["Profile", event.reduced ? `${event.profile}, scored less under load` : event.profile],
   ["Screening", [event.screening?.action, event.screening?.target].filter(Boolean).join(" ")],
   ["Priority", event.priority],
   ["Ended", event.end_reason && `${moment(event.time)}, ${words(event.end_reason).toLowerCase()}`],

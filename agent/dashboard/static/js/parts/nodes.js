@@ -10,7 +10,7 @@ function health(node) {
     !node.redis && ["bad", "Redis unreachable"],
     !node.database && ["bad", "Database unreachable"],
     node.refusing && ["bad", "Overloaded: refusing calls"],
-    node.reduced && !node.refusing && ["warn", "Overloaded: fewer looks"],
+    node.reduced && !node.refusing && ["warn", "Overloaded: scoring less"],
     node.lag_seconds > LATE_SECONDS && ["warn", "Falling behind"],
     node.verdicts_unpublished > 0 && ["warn", `${plural(node.verdicts_unpublished, "verdict")} unpublished`],
     node.rebuilding > 0 && ["wait", `Rebuilding ${plural(Number(node.rebuilding), "voiceprint")}`],
