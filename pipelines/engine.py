@@ -19,7 +19,7 @@ from ..models.calibration import Calibration, read_calibrations
 from ..models.errors import CallprintError
 from ..models.lexicon import Lexicon
 from ..models.pretrained import CAMPPLUS, VOSK
-from ..models.shipped import SHIPPED, Arrays, load_arrays
+from ..models.shipped import Arrays, load_arrays, weights_digest, weights_of
 from .frontend.blocks import load_gate
 from .frontend.recognizers import PhoneRecognizer, Recognizer
 from .profiles import EMBEDDING, PROFILE_SYSTEMS, Profile, default_profile, needs_words
@@ -45,8 +45,6 @@ SYSTEMS: dict[str, Callable[["Engine"], System]] = {
     "fusion": lambda engine: _file("fusion").fusion_system(engine.weights, engine.profile, "map"),
     "fusion-ml": lambda engine: _file("fusion").fusion_system(engine.weights, engine.profile, "ml"),
 }
-# Raise this whenever the same weights would make a different voiceprint, so that stored ones are rebuilt.
-_VOICEPRINT_VERSION = 1
 
 
 class Engine:
@@ -72,7 +70,7 @@ class Engine:
                 )
         threadpool_limits(1, "blas")  # calls are the unit of parallel work
         self.profile: Profile = profile
-        self.weights = weights or (home / "weights" if (home / "weights").is_dir() else SHIPPED)
+        self.weights = weights or weights_of(home)
         self._models = models
         self._home = home
         self._site = self._site_calibrations()
@@ -120,10 +118,7 @@ class Engine:
 
     @cached_property
     def weights_digest(self) -> str:
-        digest = hashlib.sha256(str(_VOICEPRINT_VERSION).encode())
-        for path in sorted(self.weights.glob("*.npz")):
-            digest.update(path.read_bytes())
-        return digest.hexdigest()[:16]
+        return weights_digest(self.weights)
 
     @property
     def fingerprint(self) -> str:

@@ -6,6 +6,7 @@ from typing import Literal, cast
 
 from ..models.calibration import read_calibrations
 from ..models.pretrained import CAMPPLUS, VOSK
+from ..models.shipped import weights_digest, weights_of
 
 Profile = Literal["builtin", "fast", "full"]
 EMBEDDING = "embedding"
@@ -29,6 +30,9 @@ def default_profile(models: Path, home: Path | None = None, systems: Iterable[st
     if any(map(needs_words, systems)):
         return "full"
     installed = installed_profiles(models)
-    site = read_calibrations(home) if home else []
-    calibrated = [name for entry in site for name in installed if name == entry.profile]
-    return cast(Profile, calibrated[-1] if calibrated else "fast" if "fast" in installed else "builtin")
+    if home and (site := read_calibrations(home)):
+        digest = weights_digest(weights_of(home))
+        for entry in reversed(site):
+            if entry.profile in installed and entry.fingerprint == digest:
+                return cast(Profile, entry.profile)
+    return "fast" if "fast" in installed else "builtin"

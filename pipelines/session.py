@@ -85,7 +85,7 @@ class Session:
             transcript=None if self._words is None else " ".join(self._words),
             scores=scores,
             systems=systems,
-            unreadable=request.claim in self._gallery.index and request.claim not in self._shortlist.ids,
+            unreadable=self._shortlist.unreadable,
             answer=self._answer(request.claim, statistics, block, final),
             speakers=len(self._gallery.ids) - self._gallery.watched_count,
             listed=self._gallery.watched_count,

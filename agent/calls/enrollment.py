@@ -10,18 +10,23 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from ...models.errors import CallprintError
-from ...pipelines.speakers.voiceprint import Recording
+from ...pipelines.speakers.voiceprint import MIN_SPEECH_SECONDS, Recording
 from ...telephony.call import RATE, Samples
 from ..events import EnrollmentProgress
-from ..speakers.enrolling import prepare
+from ..speakers.enrolling import Enrolled, prepare
 from ..speakers.jobs import Jobs
 from ..store import Store
+from ..store.errors import VoiceChangedError
 from ..store.voices import Enrollment
 
 WINDOW_SECONDS = 60
 GOAL_SECONDS = 20.0
 # A change of speaker takes this much speech to notice, so the latest waits until it is in the clear.
 UNSURE_SECONDS = 5
+
+_ENOUGH_SECONDS = MIN_SPEECH_SECONDS + 1
+_BLOCK_SECONDS = 0.5
+_MOST_BLOCKS = 600  # five minutes, while a vouched caller has still said too little
 
 
 class _Block(NamedTuple):
@@ -31,26 +36,29 @@ class _Block(NamedTuple):
 
 
 class CallEnrollment:
-    """Holds the present speaker's last minute, in memory only, and stores it once there is consent."""
+    """Holds the present speaker's last minute, in memory only, and stores it once there is consent.
+
+    It stores once: when there is enough to enroll, or else when the call ends. After `failed` it has not.
+    """
 
     def __init__(self, jobs: Jobs, store: Store, report: Callable[[EnrollmentProgress], None]) -> None:
         self._jobs, self._store, self._on_progress = jobs, store, report
         self._progress: dict[str, object] = {}
-        self._blocks: deque[_Block] = deque()
+        self._blocks: deque[_Block] = deque(maxlen=_MOST_BLOCKS)
         self._request: Enrollment | None = None
-        self._stored_seconds = 0.0
-        self._storing: asyncio.Task[None] | None = None
+        self._vouched_seconds = 0.0
+        self._saving: asyncio.Task[None] | None = None
         # Cancelled by an interruption, or set running by the save. Whichever comes first decides.
         self._commit: Future[None] = Future()
-        self._interruption: str | None = None
 
     @property
     def active(self) -> bool:
         return self._request is not None
 
-    def begin(self, request: Enrollment) -> None:
-        self._request, self._stored_seconds, self._interruption = request, 0.0, None
-        self._commit = Future()
+    def begin(self, request: Enrollment, vouched_seconds: float) -> None:
+        """Nothing is stored until the call has been scored as far as the time when it was vouched for."""
+        self._request, self._vouched_seconds = request, vouched_seconds
+        self._commit, self._saving = Future(), None
         self._report(
             speaker=request.speaker,
             state="collecting",
@@ -62,40 +70,36 @@ class CallEnrollment:
 
     def add(self, start_seconds: float, speech_seconds: float, samples: Samples) -> None:
         self._blocks.append(_Block(start_seconds, speech_seconds, samples))
-        while self._blocks[0].start_seconds < start_seconds - WINDOW_SECONDS:
+        while not self._request and self._blocks[0].start_seconds < start_seconds - WINDOW_SECONDS:
             self._blocks.popleft()
-        if self._request:
-            self._advance()
+        self._advance()
 
     def interrupt(self, reason: str, keep_from_seconds: float = float("inf")) -> None:
         """Whoever was vouched for may no longer be the one speaking."""
         while self._blocks and self._blocks[0].start_seconds < keep_from_seconds:
             self._blocks.popleft()
-        if self._request:
-            self._interruption = reason
-            if self._commit.cancel():
-                self._end("failed", reason)
+        if self._request and self._commit.cancel():
+            self._end("failed", reason=reason)
 
     async def finish(self) -> None:
         """Stores what is in the clear. The last words never will be."""
-        if self._storing:
-            await self._storing
-        if self._request:
-            self._report(speech_seconds=round(self._stored_seconds, 1))
+        if self._request and not self._saving:
+            self._report(speech_seconds=0.0)
             if _speech(clear := self._clear()):
-                await self._save(self._request, self._take(len(clear)), self._commit)
+                self._start_saving(self._request, len(clear), collect=True)
+        if self._saving:
+            await asyncio.shield(self._saving)
 
     def _advance(self) -> None:
-        if not self._request or not self._blocks or self._storing:
+        if not self._request or not self._blocks or self._saving:
             return
-        self._report(speech_seconds=round(self._stored_seconds + _speech(self._blocks), 1))
-        speech = _speech(clear := self._clear())
-        span = self._blocks[-1].start_seconds - self._blocks[0].start_seconds
-        full = span >= WINDOW_SECONDS - UNSURE_SECONDS
-        if speech and (full or self._stored_seconds + speech >= GOAL_SECONDS):
-            self._storing = asyncio.create_task(
-                self._save(self._request, self._take(len(clear)), self._commit)
-            )
+        self._report(speech_seconds=round(_speech(self._blocks), 1))
+        first, last, speech = self._blocks[0], self._blocks[-1], _speech(clear := self._clear())
+        # From a caller who says little, less will do.
+        slow = last.start_seconds - first.start_seconds >= WINDOW_SECONDS - UNSURE_SECONDS
+        scored = last.start_seconds + len(last.samples) / RATE > self._vouched_seconds - _BLOCK_SECONDS
+        if scored and speech >= (_ENOUGH_SECONDS if slow else GOAL_SECONDS):
+            self._start_saving(self._request, len(clear), collect=False)
 
     def _clear(self) -> list[_Block]:
         clear, unsure = list(self._blocks), 0.0
@@ -103,38 +107,40 @@ class CallEnrollment:
             unsure += clear.pop().speech_seconds
         return clear
 
-    def _take(self, count: int) -> Samples:
-        return np.concatenate([self._blocks.popleft().samples for _ in range(count)])
+    def _start_saving(self, request: Enrollment, blocks: int, collect: bool) -> None:
+        samples = np.concatenate([self._blocks.popleft().samples for _ in range(blocks)])
+        request = replace(
+            request, recordings=[Recording(samples, name=f"{len(samples) / RATE:.0f} s of a call")]
+        )
+        self._saving = self._jobs.see_through(self._save(request, collect, self._commit))
 
-    async def _save(self, request: Enrollment, samples: Samples, commit: Future[None]) -> None:
-        """What is reported is what the store holds: nothing is saved after `failed`."""
-        recording = Recording(samples, name=f"{len(samples) / RATE:.0f} s of a call")
-
+    async def _save(self, request: Enrollment, collect: bool, commit: Future[None]) -> None:
         def confirm() -> None:
             if not commit.set_running_or_notify_cancel():
                 raise CallprintError("the enrollment was interrupted")
 
+        async def attempt() -> Enrolled:
+            prepared = await self._jobs.run(prepare, request, collect=collect)
+            return await asyncio.to_thread(prepared.save, self._store, confirm)
+
         try:
-            prepared = await self._jobs.run(prepare, replace(request, recordings=[recording]), collect=True)
-            result = await asyncio.to_thread(prepared.save, self._store, confirm)
+            try:
+                result = await attempt()
+            except VoiceChangedError:  # another enrollment came first, so this one is checked against it
+                result = await attempt()
         except CallprintError as error:
             if not commit.cancelled():
-                self._end("failed", str(error))
+                self._end("failed", reason=str(error))
             return
-        finally:
-            self._storing = None
-        self._commit, self._stored_seconds = Future(), result.speech_seconds
-        self._progress["speech_seconds"] = round(result.speech_seconds, 1)
-        if result.enrolled:
-            self._end("enrolled", "; ".join(result.warnings) or None)
-        elif self._interruption:
-            self._end("failed", self._interruption)
-        else:
-            self._report()
+        self._end(
+            "enrolled" if result.enrolled else "collecting",
+            reason="; ".join(result.warnings) or None,
+            speech_seconds=round(result.speech_seconds, 1),
+        )
 
-    def _end(self, state: str, reason: str | None) -> None:
+    def _end(self, state: str, **progress: object) -> None:
         self._request = None
-        self._report(state=state, reason=reason)
+        self._report(state=state, **progress)
 
     def _report(self, **changes: object) -> None:
         self._progress |= changes

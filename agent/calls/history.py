@@ -23,7 +23,7 @@ Point = dict[str, Any]
 
 
 class Timeline:
-    """The course of a call's evidence. It keeps every change of decision, and thins the rest as it grows."""
+    """A call's evidence over time. It keeps every change of decision, and thins the rest as it grows."""
 
     def __init__(self) -> None:
         self.points: list[Point] = []

@@ -92,9 +92,9 @@ class LiveCall:
     async def run(self) -> None:
         """Returns when the call has ended and all of it has been scored."""
         async with asyncio.TaskGroup() as group:
-            followers = [group.create_task(work()) for work in (self._follow_source, self._keep_scored)]
+            background = [group.create_task(work()) for work in (self._follow_source, self._keep_scored)]
             await self.scoring.run()
-            for task in followers:
+            for task in background:
                 task.cancel()
         if self.call.changed.is_set():
             self._take_source()
@@ -145,7 +145,7 @@ class LiveCall:
             raise CallError("this call is already enrolling a speaker")
         if self.reporter.state.watchlisted:
             raise CallError(_LISTED)
-        self._enrollment.begin(request)
+        self._enrollment.begin(request, self.scoring.received / RATE)
 
     async def _follow_source(self) -> None:
         while await self.call.changed.wait():

@@ -63,14 +63,15 @@ class CallScoring:
                 self._pieces.append(item)
                 self._read += len(item)
                 if self._read // BLOCK_SAMPLES > self._sent // BLOCK_SAMPLES:
-                    await self._send()
+                    await self._send(self._call.read_arrived_at)
             elif isinstance(item, SenderChanged):
-                await self._send()
+                await self._send(self._call.read_arrived_at)
                 self._sender += 1
                 await self.rescore()
             if self._reporter.state.stalled and self._call.waiting_seconds < STALL_SECONDS:
                 self._set_stalled(False)
-        await self._send()
+        await self._send(time.monotonic())
+        self._set_stalled(False)
         await self._score(NO_SAMPLES, self._reporter.absorb, final=True)
 
     async def rescore(self) -> None:
@@ -88,12 +89,13 @@ class CallScoring:
             self._session.close()
         self._session = None
 
-    async def _send(self) -> None:
+    async def _send(self, due: float) -> None:
+        """Scores the pieces, which were ready for it at the time `due`."""
         if not self._pieces:
             return
         samples, self._pieces = np.concatenate(self._pieces), []
         start, spoken = self._sent, self._speech_seconds
-        wait = self._call.read_arrived_at + STALL_SECONDS - time.monotonic()
+        wait = due + STALL_SECONDS - time.monotonic()
         if wait <= 0:
             self._set_stalled(True)
         stall = asyncio.get_running_loop().call_later(wait, self._set_stalled, True)

@@ -54,7 +54,7 @@ def train(
     rows, trials = read_manifest(manifest), read_manifest(calibrate) if calibrate else []
     noises = sorted(path for path in noise.iterdir() if path.suffix.lower() != ".txt") if noise else []
     if stream is not None and lexicon:
-        _add_stream(stream, rows, noises, lexicon, settings.home / "weights", out)
+        _add_stream(stream, rows, noises, lexicon, settings.home, out)
         return
     try:
         from ...pipelines.training import recipe
@@ -74,13 +74,13 @@ def train(
         )
 
 
-def _add_stream(name: str, rows: list[Row], noises: list[Path], lexicon: Path, own: Path, out: Path) -> None:
-    from ...models.shipped import SHIPPED
+def _add_stream(name: str, rows: list[Row], noises: list[Path], lexicon: Path, home: Path, out: Path) -> None:
+    from ...models.shipped import weights_of
     from ...pipelines.training import languages
 
     rows, words = languages.prepared(rows, languages.read_pronunciations(lexicon))
     covered = sum(row.text is not None for row in rows)
     click.echo(f"{len(words.phones) - 1} phones; the lexicon covers {covered} of {len(rows)} recordings.")
-    names = languages.add_stream(name, rows, noises, words, own if own.is_dir() else SHIPPED, out.resolve())
-    click.echo(f"Wrote {out}, with the streams {', '.join(names)}. To use it, copy it to {own}.")
+    names = languages.add_stream(name, rows, noises, words, weights_of(home), out.resolve())
+    click.echo(f"Wrote {out}, with the streams {', '.join(names)}. To use it, copy it to {home / 'weights'}.")
     click.echo("Then run `callprint calibrate --system embedding,frames,phonetic` to decide with it.")

@@ -39,7 +39,7 @@ from ..store.privacy import Erasure
 from .http_server import serve_http
 from .metrics import Metrics
 from .overload import Overload
-from .sources import make_sources
+from .sources import Listening, make_sources
 from .upkeep import keep_retention, kept_running
 
 log = logging.getLogger(__name__)
@@ -63,6 +63,10 @@ class Service:
         if any(rule.challenge for rule in rules) and not can_challenge(settings.models):
             raise CallprintError(
                 "a screening rule demands a challenge, which needs Vosk; run `callprint models download`"
+            )
+        if not settings.profile and self.profile != (usual := default_profile(settings.models)):
+            log.warning(
+                "Using %s, which this site has calibrated; calibrate %s to move.", self.profile, usual
             )
         if settings.transcripts and self.profile != "full":
             log.warning('The %s profile makes no transcripts; set profile = "full" for them.', self.profile)
@@ -154,8 +158,8 @@ class Service:
         stack.callback(self._cluster.end_subscriptions)
         for name, source in self.sources.items():
             await stack.enter_async_context(source)
-            if address := getattr(source, "address", None):
-                self.addresses[name] = Address(*address)
+            if isinstance(source, Listening):
+                self.addresses[name] = Address(*source.address)
         self._taking_calls = True
 
     async def _flush(self) -> None:

@@ -14,6 +14,8 @@ from ...telephony.streams.whip import WhipConfig, WhipEndpoint
 from ...telephony.tls import Tls
 from ..settings import Settings
 
+Listening = SipServer | AudioSocketServer | WebSocketServer | Extension  # the sources that have an address
+
 
 def make_sources(settings: Settings, on_call: OnCall, admit: Admit) -> dict[str, Any]:
     kinds = {

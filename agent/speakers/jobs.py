@@ -1,10 +1,10 @@
 """A node's long work, done in the batch pool, so that enrolling or verifying a file never delays a call."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import BrokenExecutor
 from functools import partial
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from ...models.errors import CallprintError
 from ...pipelines.workers.batch import BatchPool
@@ -32,7 +32,7 @@ class Jobs:
         self._settings = settings
         self._waiting = 0
         self._pool: BatchPool[Roster] | None = None
-        self._retiring: set[asyncio.Task[None]] = set()
+        self._unfinished: set[asyncio.Task[None]] = set()
 
     async def run(
         self, function: Callable[Concatenate[Roster, P], T], *args: P.args, **kwargs: P.kwargs
@@ -54,11 +54,16 @@ class Jobs:
         """The processes end once their work is done, and the voiceprints in their memory go with them."""
         pool, self._pool = self._pool, None
         if pool:
-            task = asyncio.create_task(asyncio.to_thread(pool.close, finish=True))
-            self._retiring.add(task)
-            task.add_done_callback(self._retiring.discard)
+            self.see_through(asyncio.to_thread(pool.close, finish=True))
+
+    def see_through(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Starts work that the node will wait for before it stops."""
+        task = asyncio.create_task(work)
+        self._unfinished.add(task)
+        task.add_done_callback(self._unfinished.discard)
+        return task
 
     async def close(self) -> None:
+        await asyncio.gather(*self._unfinished, return_exceptions=True)
         if self._pool:
             await asyncio.to_thread(self._pool.close)
-        await asyncio.gather(*self._retiring)

@@ -6,11 +6,14 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
+from cachetools import TTLCache
+
 from ...models.errors import CallprintError
 from ...pipelines.workers.messages import SetSpeakers
 from ...pipelines.workers.pool import WorkerPool
 from ..store import Store
 from ..store.directory import Directory
+from ..store.keys import DamagedError
 from ..store.privacy import Erasure
 
 log = logging.getLogger(__name__)
@@ -19,6 +22,7 @@ POLL_SECONDS = 0.5
 # Each change has every worker build its gallery anew, so a large set is polled less often.
 POLL_SECONDS_PER_SPEAKER = 1 / 20_000
 REST_FACTOR = 10
+DAMAGED_SECONDS = 10.0  # before a damaged voiceprint is read again
 
 
 class DetailReader:
@@ -28,13 +32,18 @@ class DetailReader:
         self._store = store
         self._threads = ThreadPoolExecutor(workers, "voiceprints")
         self._resting_until = 0.0
+        self._damaged = TTLCache[str, None](1000, DAMAGED_SECONDS)
 
     async def __call__(self, speaker: str, fingerprint: str) -> bytes | None:
-        if (started := time.monotonic()) < self._resting_until:
+        if (started := time.monotonic()) < self._resting_until or speaker in self._damaged:
             return None
         try:
             reading = self._threads.submit(self._store.voices.voiceprint, speaker, fingerprint)
             voiceprint = await asyncio.wrap_future(reading)
+        except DamagedError as error:
+            log.error("%s", error)
+            self._damaged[speaker] = None
+            return None
         except CallprintError:
             self._resting_until = time.monotonic() + REST_FACTOR * (time.monotonic() - started)
             return None

@@ -196,8 +196,8 @@ def _note_verdicts(
             alerts=last["alerts"],
         )
     accepted = {claim for claim, decision in summary.verdicts if decision == "accept"}
-    if heard := (accepted | {last["match"]}) - {None}:
-        sql.execute(speakers.update().where(speakers.c.id.in_(heard)).values(last_used_at=now()))
+    if recognized := (accepted | {last["match"]}) - {None}:
+        sql.execute(speakers.update().where(speakers.c.id.in_(recognized)).values(last_used_at=now()))
 
 
 def _newest_first(which: CallFilter) -> sa.Select[Any]:

@@ -67,6 +67,7 @@ class Directory(Registry):
             self.summaries.pop(speaker, None)
             self.standings.pop(speaker, None)
             self.watchlist.discard(speaker)
+            self.unscored_watchlist.discard(speaker)
         # The first refresh finds every erasure ever made, also of those who have enrolled again since.
         gone = (erased - present if self._change < 0 else erased) | opted_out
         owners = {number: self._owners[number] for each in opted_out for number in theirs[each]} | earlier
@@ -84,6 +85,8 @@ class Directory(Registry):
             self.summaries[row.id] = summary
         else:
             self.summaries.pop(row.id, None)
+        unscored = watched and row.enrolled and row.id not in self.summaries
+        (self.unscored_watchlist.add if unscored else self.unscored_watchlist.discard)(row.id)
 
     def _open(self, row: sa.Row[Any]) -> bytes | None:
         if not (self._fingerprint and row.summary):

@@ -161,14 +161,14 @@ class Voices:
             summary, cipher.open(row.detail, "voiceprint", "detail", fingerprint), row.speech_seconds
         )
 
-    def stale(self, fingerprint: str, first: Collection[str] = (), limit: int | None = None) -> list[str]:
-        """Who lacks a voiceprint from these models: `first`, the watchlist, then the latest callers."""
+    def stale(self, fingerprint: str) -> list[str]:
+        """Who lacks a voiceprint from these models: the watchlist, then the latest callers."""
         query = sa.select(speakers.c.id).where(
             speakers.c.enrolled, ~sa.exists().where(_is_voiceprint(speakers.c.id, fingerprint))
         )
-        order = ~speakers.c.id.in_(first), speakers.c.legal_basis.is_(None), speakers.c.last_used_at.desc()
+        order = speakers.c.legal_basis.is_(None), speakers.c.last_used_at.desc()
         with self._database.read() as sql:
-            return list(sql.scalars(query.order_by(*order).limit(limit)))
+            return list(sql.scalars(query.order_by(*order)))
 
     def cache(self, speaker: str, version: int, fingerprint: str, voiceprint: Voiceprint) -> None:
         """Does nothing if the voice has changed, or was erased, since it was read at `version`."""

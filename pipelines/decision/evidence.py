@@ -60,7 +60,7 @@ class Evidence(NamedTuple):
     # Best first: the three best, the claim, and all with a positive LLR. None until there is enough speech.
     scores: tuple[Score, ...] | None = None
     systems: tuple[tuple[str, float], ...] = ()  # each one's share of the claim's LLR
-    unreadable: bool = False  # the claim's voiceprint could not be loaded
+    unreadable: tuple[str, ...] = ()  # speakers who should have been scored, but whose models did not load
     answer: Answer | None = None
 
     speakers: int = 0  # how many the voice was tried against, outside the watchlist

@@ -15,6 +15,7 @@ class Registry:
     summaries: dict[str, bytes] = field(default_factory=dict)  # of the voiceprints to score
     watchlist: set[str] = field(default_factory=set)
     standings: dict[str, Standing] = field(default_factory=dict)  # where a summary does not say it all
+    unscored_watchlist: set[str] = field(default_factory=set)  # listed voices that have no summary just now
 
     def standing(self, speaker: str) -> Standing:
         return self.standings.get(speaker) or ("enrolled" if speaker in self.summaries else "not_enrolled")

@@ -15,6 +15,11 @@ class Challenge(NamedTuple):
     seconds: float
 
 
+class Match(NamedTuple):
+    speaker: str
+    voiceprint: bytes | None
+
+
 @dataclass(frozen=True)
 class CallState:
     """The methods are what can happen to a call besides its speech. `decide` applies the evidence."""
@@ -43,7 +48,7 @@ class CallState:
     voice_start: int | None = None
     voiceprint: bytes | None = None
     decision: Literal["undecided", "accept", "reject"] = "undecided"
-    match: str | None = None
+    match: Match | None = None
 
     def with_claim(self, claim: str | None, *, assigned: bool) -> Self:
         if self.claim_assigned and not assigned:

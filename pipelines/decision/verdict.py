@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from . import thresholds
 from .evidence import EVIDENCE_SECONDS, Evidence, Score
 from .registry import Registry
-from .state import CallState
+from .state import CallState, Match
 
 Decision = Literal["undecided", "accept", "reject", "no_claim", "not_enrolled", "opted_out"]
 
@@ -48,17 +48,20 @@ def decide(
     state = _identify(state, present, scores, registry, rate)
     state, accept_at = _test_claim(state, present, claimed, rate)
 
+    distrust = _distrust(state, present, registry)
     decision, reason = _unscored(state, evidence, claimed, registry) or (state.decision, None)
     scored = present if claimed and decision == state.decision and reason is None else None
     if scored and decision == "undecided":
         reason = scored.doubt or "not enough evidence"
-    elif decision == "accept" and (reason := _withheld(state, registry)):
+    elif decision == "accept" and (reason := distrust or _withheld(state, registry)):
         decision = "undecided"
 
     def may_be_named(speaker: str) -> bool:
         return decision != "opted_out" and registry.standing(speaker) == "enrolled"
 
-    match = state.match if state.match and may_be_named(state.match) and not state.stalled else None
+    match = (
+        state.match.speaker if state.match and not distrust and may_be_named(state.match.speaker) else None
+    )
     shown = (s for s in scores[:CANDIDATES] if s.speaker in registry.watchlist or may_be_named(s.speaker))
     return state, Verdict(
         decision,
@@ -93,23 +96,30 @@ def _unscored(
         return "undecided", "no speech yet"
     if evidence.sender != state.sender:
         return "undecided", "the speaker changed"
-    if evidence.unreadable and evidence.claim == state.claim:
+    if state.claim in evidence.unreadable:
         return "undecided", "the voiceprint cannot be read"
     if evidence.scores is None:
         return "undecided", evidence.doubt or ("too little speech" if evidence.voice_seconds else "no speech")
     return "undecided", "the claim has not been scored yet"
 
 
-def _withheld(state: CallState, registry: Registry) -> str | None:
-    """Every reason to withhold an accept that the voice has earned."""
+def _distrust(state: CallState, evidence: Evidence | None, registry: Registry) -> str | None:
+    """Every reason to withhold both an accept and a match that the voice has earned."""
     if state.watchlisted:
         return "the voice is on the watchlist"
+    if registry.unscored_watchlist or (evidence and not registry.watchlist.isdisjoint(evidence.unreadable)):
+        return "a listed voice cannot be checked yet"
+    if state.stalled:
+        return "scoring has fallen behind"
+    return None
+
+
+def _withheld(state: CallState, registry: Registry) -> str | None:
+    """Every further reason to withhold an accept."""
     if state.claim in registry.watchlist:
         return "the speaker is on the watchlist"
     if state.liveness not in ("unchecked", "passed"):
-        return "the challenge has not been passed"
-    if state.stalled:
-        return "scoring has fallen behind"
+        return f"challenge {state.liveness}"
     return None
 
 
@@ -150,13 +160,11 @@ def _follow_voice(state: CallState, evidence: Evidence) -> CallState:
 
 
 def _check_watchlist(state: CallState, evidence: Evidence, registry: Registry, rate: float) -> CallState:
-    """An earlier sender's voice counts too."""
+    """An earlier sender's voice counts too. Each meets the first voice's threshold, the lowest."""
     if state.watchlisted or not registry.watchlist:
         return state
     listed = [score for score in _valid_scores(evidence, registry) if score.speaker in registry.watchlist]
-    return (
-        replace(state, watchlisted=True) if _best(listed, evidence.listed, state, evidence, rate) else state
-    )
+    return replace(state, watchlisted=True) if _best(listed, evidence.listed, 1, evidence, rate) else state
 
 
 def _identify(
@@ -164,20 +172,21 @@ def _identify(
 ) -> CallState:
     """A match is made at its threshold, and stands while its LLR stays positive."""
     match = None
-    if evidence is not None and not state.watchlisted:
+    if evidence is not None:
         others = [score for score in scores if score.llr > 0 and score.speaker not in registry.watchlist]
-        match = _best(others, evidence.speakers, state, evidence, rate)
-        if match is None and any(score.speaker == state.match for score in others):
+        if best := _best(others, evidence.speakers, state.voices, evidence, rate):
+            match = Match(best.speaker, best.voiceprint)
+        elif any((score.speaker, score.voiceprint) == state.match for score in others):
             match = state.match
     return state if match == state.match else replace(state, match=match)
 
 
-def _best(scores: list[Score], among: int, state: CallState, evidence: Evidence, rate: float) -> str | None:
+def _best(scores: list[Score], among: int, voice: int, evidence: Evidence, rate: float) -> Score | None:
     """The likeliest of these speakers, if likely enough for one of so many."""
     if not scores or evidence.doubt:
         return None
-    threshold = thresholds.identification_threshold(scores[0], evidence, rate, max(1, state.voices), among)
-    return scores[0].speaker if scores[0].llr >= threshold else None
+    threshold = thresholds.identification_threshold(scores[0], evidence, rate, voice, among)
+    return scores[0] if scores[0].llr >= threshold else None
 
 
 def _test_claim(

@@ -38,10 +38,10 @@ class LineQuality:
                 self._spoken, self.snr_db, self.poor = True, None, False
         elif powers.min() < _LOUD / 4 or powers.mean() < _LOUD:
             return
-        heard = powers > 0
-        self._powers.append(powers[heard])
+        arrived = powers > 0
+        self._powers.append(powers[arrived])
         clipped = int(np.count_nonzero(np.abs(samples) >= 32000)) / samples.size
-        self._faults.append((clipped, int(np.count_nonzero(heard[:-1] > heard[1:]))))
+        self._faults.append((clipped, int(np.count_nonzero(arrived[:-1] > arrived[1:]))))
         if len(self._powers) >= _BLOCKS // 3:
             levels = np.sort(np.concatenate(self._powers))
             noise, signal = (

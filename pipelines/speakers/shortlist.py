@@ -25,6 +25,7 @@ Scores = tuple[tuple[Score, ...] | None, tuple[tuple[str, float], ...]]
 
 class Shortlist:
     ids: list[str]
+    unreadable: tuple[str, ...]
 
     def __init__(self, gallery: Gallery, accumulator: Accumulator, limit: int) -> None:
         self._accumulator, self._limit = accumulator, limit
@@ -59,6 +60,7 @@ class Shortlist:
             if (models := self._models.get(key) or gallery.models(speaker))
         }
         self.ids = self._wanted = [speaker for speaker, key in keys.items() if key in self._models]
+        self.unreadable = tuple(speaker for speaker, key in keys.items() if key not in self._models)
         rows = [gallery.index[speaker] for speaker in self.ids]
         self._scorer = Scorer(
             self._cohort, self._cohort.prepare(gallery.vectors[rows]), list(gallery.engine.systems)

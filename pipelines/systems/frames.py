@@ -116,15 +116,15 @@ class FrameSystem(System):
         return frames, states, self._mixtures(contextual).posteriors(frames, states)
 
     def _count(self, speech: Speech, contextual: bool) -> Counts:
-        """The Baum-Welch statistics of the transcript, or else of the phones that the recognizer heard."""
-        heard = Alignment.joined(speech.alignments)
+        """The Baum-Welch statistics of the transcript, or else of the phones that the recognizer aligned."""
+        aligned = Alignment.joined(speech.alignments)
         words = [self._lexicon.units(word) for word in words_of(speech.transcript or "")]
         if not words:
-            units = heard.states[phone_starts(heard.states)] // hmm.STATES_PER_UNIT
+            units = aligned.states[phone_starts(aligned.states)] // hmm.STATES_PER_UNIT
             words = [[unit] for unit in units if unit != hmm.SILENCE]
-        shares = hmm.occupancies(self._acoustics.state_scores(heard.frames, heard.speech), words)
+        shares = hmm.occupancies(self._acoustics.state_scores(aligned.frames, aligned.speech), words)
         path = shares.argmax(1)
-        shares[~heard.speech] = shares[:, : hmm.STATES_PER_UNIT] = 0
+        shares[~aligned.speech] = shares[:, : hmm.STATES_PER_UNIT] = 0
         times, states = np.nonzero(shares > _LEAST_SHARE)
         shares = shares[times, states]
         if contextual:
@@ -132,7 +132,7 @@ class FrameSystem(System):
             shares *= states // hmm.STATES_PER_UNIT == path[times] // hmm.STATES_PER_UNIT
             states = self._contexts.table[states, *(units[times] for units in neighbours(path))]
         return self._mixtures(contextual).count(
-            heard.frames[times, : self._dimensions], states.copy(), shares
+            aligned.frames[times, : self._dimensions], states.copy(), shares
         )
 
 

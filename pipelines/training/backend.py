@@ -23,8 +23,8 @@ def line_embeddings(
         return embedder.head(np.sum(chunks, 0)) if chunks else None
 
     made = list(in_parallel(embed, range(len(corpus.voices) * lines), "Fitting a back end"))
-    heard = np.flatnonzero([embedding is not None for embedding in made])
-    return np.array([made[at] for at in heard]), heard // lines
+    kept = np.flatnonzero([embedding is not None for embedding in made])
+    return np.array([made[at] for at in kept]), kept // lines
 
 
 def fit_backend(embeddings: Floats, speakers: np.ndarray) -> Arrays:

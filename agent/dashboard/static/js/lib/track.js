@@ -1,6 +1,6 @@
 const MAX_POINTS = 300;
 
-/** One call as the page knows it: its latest event, and the course of its evidence. */
+/** One call as the page knows it: its latest event, and its evidence over time. */
 export class Track {
   points = [];
 

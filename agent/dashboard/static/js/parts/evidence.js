@@ -1,4 +1,4 @@
-// A call's evidence over time, against the accept and reject lines.
+// A call's evidence over time, against the accept and reject thresholds.
 
 import { h, percentOf, svg } from "../lib/dom.js";
 import { clock, signed } from "../lib/format.js";
