@@ -130,9 +130,13 @@ class Engine:
     def calibration(self) -> Calibration:
         return self.calibration_for(self.scoring)
 
+    @cached_property
+    def _shipped(self) -> list[Calibration]:
+        return read_calibrations(self.weights)
+
     def calibration_for(self, systems: Sequence[str]) -> Calibration:
         """The site's own, or else the one that came with the weights."""
-        for calibration in (*self._site, *read_calibrations(self.weights)):
+        for calibration in (*self._site, *self._shipped):
             if (calibration.profile, set(calibration.systems)) == (self.profile, set(systems)):
                 return calibration
         raise CallprintError(

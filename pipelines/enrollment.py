@@ -19,7 +19,7 @@ from .engine import Engine
 from .frontend.blocks import FrontEnd
 from .profiles import EMBEDDING
 from .session import verify
-from .speakers.gallery import Gallery
+from .speakers.gallery import Gallery, compare
 from .speakers.tracking import has_two_voices
 from .speakers.voiceprint import MIN_SPEECH_SECONDS, Recording, Voiceprint
 from .systems import Speech
@@ -100,15 +100,20 @@ def add_speech(
     return _voiceprint(engine, [*earlier, *added], [*enrolled, *samples])
 
 
-def similar_voices(gallery: Gallery, voiceprint: Voiceprint) -> list[str]:
-    """Enrolled speakers who would be accepted on this voice, likeliest first."""
-    vector = np.frombuffer(voiceprint.summary, np.float32)
+def similar_voices(gallery: Gallery, summary: bytes, listed: bool = False) -> list[str]:
+    """Speakers who would be accepted on this voice, likeliest first.
+
+    Between the watchlist and an account, it is enough that they are more likely one voice than not.
+    """
+    vector, watchlist = np.frombuffer(summary, np.float32), gallery.registry.watchlist
     ids = gallery.nearest(vector, _SIMILAR)
     vectors = gallery.vectors[[gallery.index[speaker] for speaker in ids]]
-    cohort = gallery.cohort.without(vector)
-    llrs, thresholds = _llrs(
-        gallery.engine, cohort, vector, voiceprint.speech_seconds, vectors, REFERENCE_RATE
+    llrs, thresholds = compare(
+        gallery.engine, gallery.cohort.without(vector), vector, EVIDENCE_SECONDS, vectors
     )
+    likely = max(_MATCH_LLR, np.log(max(1, len(gallery.ids if listed else watchlist))))
+    across = np.array([(speaker in watchlist) != listed for speaker in ids], bool)
+    thresholds = np.where(across, np.minimum(thresholds, likely), thresholds)
     return [ids[at] for at in np.argsort(-llrs) if llrs[at] >= thresholds[at]]
 
 
@@ -133,16 +138,6 @@ def _checked(
         if has_two_voices(engine.space, sample.chunks):
             raise EnrollmentError(f"{sample.name}: there seem to be two voices; use a recording of one alone")
     return speeches, samples
-
-
-def _llrs(
-    engine: Engine, cohort: Cohort, vector: Floats, seconds: float, vectors: Floats, rate: float
-) -> tuple[np.ndarray, list[float]]:
-    """One voice against others by the embedding alone, and the accept threshold of each."""
-    calibration, targets = engine.calibration_for([EMBEDDING]), cohort.prepare(vectors)
-    shares = calibration.shares(cohort.scores(vector, targets)[:, None], seconds, targets.cohort_sizes)
-    thresholds = calibration.accept_threshold(targets.cohort_sizes, seconds)
-    return shares[:, 0], [at_rate(threshold, calibration.tail, rate) for threshold in thresholds]
 
 
 def _seconds(speech: Speech) -> float:
@@ -175,8 +170,8 @@ def _compare(
     engine: Engine, cohort: Cohort, sample: _Sample, known: Sequence[_Sample], rate: float
 ) -> tuple[float, float]:
     """The LLR that it is the known voice, and the accept threshold."""
-    llrs, thresholds = _llrs(engine, cohort, sample.voice, sample.seconds, _pooled(known)[None], rate)
-    return float(llrs[0]), thresholds[0]
+    llrs, thresholds = compare(engine, cohort, sample.voice, sample.seconds, _pooled(known)[None])
+    return float(llrs[0]), at_rate(thresholds[0], engine.calibration_for([EMBEDDING]).tail, rate)
 
 
 def _voiceprint(engine: Engine, speeches: Sequence[Speech], samples: Sequence[_Sample]) -> Voiceprint:

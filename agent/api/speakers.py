@@ -12,6 +12,7 @@ from pydantic import Field
 from ...models.errors import CallprintError
 from ..speakers.enrolling import Enrolled, enroll_speaker
 from ..speakers.roster import Roster
+from ..speakers.similar import check_stored
 from ..store.export import export_speaker
 from ..store.paging import Page
 from ..store.speakers import MAX_NUMBERS, Speaker, Status
@@ -27,6 +28,11 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class SpeakerDetail(Speaker):
     recordings: list[RecordingInfo]
+
+
+@dataclass(frozen=True)
+class Listed(Speaker):
+    warnings: list[str]
 
 
 class Details(Body):
@@ -129,10 +135,16 @@ async def unlock(id: str, service: Live, who: Admin) -> Speaker:
 
 
 @router.put("/{id}/watchlist")
-async def watch(id: str, entry: WatchlistEntry, service: Live, who: Admin) -> Speaker:
-    return await _change(
+async def watch(id: str, entry: WatchlistEntry, service: Live, who: Admin) -> Listed:
+    """`warnings` names the accounts that sound like this voice."""
+    listed = await _change(
         service, service.store.watchlist.watch, id, entry.legal_basis, entry.days, actor=who.actor
     )
+    try:
+        warnings = await service.jobs.run(check_stored, id, who.actor)
+    except CallprintError as error:  # the entry is made, whatever becomes of the comparison
+        warnings = [f"the voice was not compared with the accounts: {error}"]
+    return Listed(**vars(listed), warnings=warnings)
 
 
 @router.delete("/{id}/watchlist", status_code=204)

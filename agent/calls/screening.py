@@ -52,9 +52,19 @@ class Screener:
         return await self._challenge(rule) if rule and rule.challenge else rule
 
     async def _wait_for_rule(self) -> Rule | None:
+        """A `reject` rule waits, until the time is up, while the call may yet go to a watchlist rule."""
+        has_watchlist_rule = any(rule.when == "watchlist" for rule in self._rules.rules)
+
+        def is_ready(event: Event) -> bool:
+            rule, verdict = self._first(event), self._live.reporter.verification.verdict
+            return rule is not None and not (
+                rule.when == "reject" and has_watchlist_rule and verdict.watchlist_open
+            )
+
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(self._rules.listen_seconds):
-                return self._first(await self._live.until(self._first))
+                await self._live.until(is_ready)
+        return self._first(self._live.event)
 
     async def _challenge(self, rule: Rule) -> Rule | None:
         live = self._live
@@ -66,7 +76,8 @@ class Screener:
         return await self._wait_for_rule() if event["liveness"] == "passed" else self._first(event)
 
     def _first(self, event: Event) -> Rule | None:
-        return next((rule for rule in self._rules.rules if rule.applies(event)), None)
+        fitting = [rule for rule in self._rules.rules if rule.applies(event)]
+        return min(fitting, key=lambda rule: rule.when != "watchlist", default=None)
 
     async def _act(self, rule: Rule) -> None:
         default, call = self._rules.default, self._live.call

@@ -127,8 +127,8 @@ def _enroll_manifest(
     from tqdm import tqdm
 
     from ...pipelines.evaluation.manifest import read_manifest
-    from ..speakers.enrolling import warnings_for
     from ..speakers.importing import import_rows
+    from ..speakers.similar import check_stored
 
     failures: list[str] = []
     listed = read_manifest(path, on_bad_row=lambda error: failures.append(str(error)))
@@ -157,12 +157,10 @@ def _enroll_manifest(
             added += result.added
             unchanged += result.rows - result.added - len(result.failures)
             bar.update(result.rows)
-    roster.refresh()
     warnings = [
         warning
         for speaker in tqdm(changed, desc="Comparing voices", unit="speaker", disable=None, leave=False)
-        if (voiceprint := roster.store.voices.voiceprint(speaker, roster.engine.fingerprint))
-        for warning in warnings_for(roster, speaker, voiceprint)
+        for warning in check_stored(roster, speaker, terms.actor)
     ]
     if roleless := sum(has_roles and not row.role for row in listed):
         warnings.append(f"left out {counted(roleless, 'row')} with an empty role")

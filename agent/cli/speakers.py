@@ -157,11 +157,16 @@ def unlock(store: "Store", speaker: str) -> None:
 @click.option(
     "--days", type=click.IntRange(1, 3650), default=365, show_default=True, help="Until it expires."
 )
-@with_store
-def watch(store: "Store", speaker: str, basis: str, days: int) -> None:
+@with_settings("models", "profile", "database_url")
+def watch(settings: "Settings", speaker: str, basis: str, days: int) -> None:
     """Put an enrolled voice on the watchlist, or renew its entry."""
-    watched = store.watchlist.watch(speaker, basis, days, actor=actor())
+    from ..speakers.similar import check_stored
+
+    roster = opened_roster(settings)
+    watched = roster.store.watchlist.watch(speaker, basis, days, actor=actor())
     say(f"{speaker} is on the watchlist until {watched.watched_until:%Y-%m-%d}.")
+    for warning in check_stored(roster, speaker, actor()):
+        say(f"Warning: {warning}", err=True)
 
 
 @speakers.command()

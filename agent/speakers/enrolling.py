@@ -8,7 +8,6 @@ from ...pipelines.enrollment import (
     VoiceMismatchError,
     add_speech,
     enroll,
-    similar_voices,
 )
 from ...pipelines.speakers.voiceprint import MIN_SPEECH_SECONDS, Recording, Voiceprint
 from ..store import Store
@@ -16,6 +15,7 @@ from ..store.errors import VoiceChangedError
 from ..store.voices import Enrollment
 from .rebuilding import rebuild_speaker
 from .roster import Roster
+from .similar import Similar, find_similar, flag_accounts
 
 _ATTEMPTS = 5
 
@@ -40,9 +40,11 @@ class Prepared:
     version: int
     derived: tuple[str, Voiceprint] | None
     result: Enrolled
+    similar: Sequence[Similar] = ()
 
     def save(self, store: Store, confirm: Callable[[], None] = lambda: None) -> Enrolled:
         store.voices.save(self.request, self.version, self.result.speech_seconds, self.derived, confirm)
+        flag_accounts(store, self.similar, self.request.actor)
         return self.result
 
 
@@ -87,20 +89,10 @@ def prepare(roster: Roster, request: Enrollment, *, collect: bool = False, warn:
         return Prepared(
             request, voice.version, None, Enrolled(speaker, len(new), False, error.speech_seconds)
         )
-    if warn:
-        roster.refresh()
-    warnings = warnings_for(roster, speaker, voiceprint) if warn else []
+    similar = find_similar(roster, speaker, voiceprint, listing=bool(request.legal_basis)) if warn else []
+    warnings = [each.warning for each in similar]
     result = Enrolled(speaker, len(new), True, voiceprint.speech_seconds, warnings)
-    return Prepared(request, voice.version, (roster.engine.fingerprint, voiceprint), result)
-
-
-def warnings_for(roster: Roster, speaker: str, voiceprint: Voiceprint) -> list[str]:
-    return [
-        f"{speaker} sounds like {other}, who is "
-        + ("on the watchlist" if other in roster.directory.watchlist else "already enrolled")
-        for other in similar_voices(roster.gallery, voiceprint)
-        if other != speaker
-    ]
+    return Prepared(request, voice.version, (roster.engine.fingerprint, voiceprint), result, similar)
 
 
 def _not_held(offered: Sequence[Recording], held: Sequence[Recording]) -> list[Recording]:

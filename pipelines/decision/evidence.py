@@ -29,7 +29,9 @@ class Score(NamedTuple):
     voiceprint: bytes | None  # its id in the registry
     llr: float
     threshold: float  # at which the LLR is accepted, at the reference false-accept rate
+    margin: float = 0.0  # added to that for an accept or a match, where the cohort is unlike the voice
     frame_llr: float | None = None  # the 1996 paper's speaker score: the mean per speech frame
+    claim_llr: float | None = None  # of a listed speaker: the claim's voiceprint against theirs
 
 
 class Answer(NamedTuple):

@@ -24,12 +24,27 @@ def at_rate(threshold: float, tail: float, rate: float) -> float:
 def claim_threshold(score: Score, evidence: Evidence, rate: float, attempt: int) -> float:
     """A long call renews its evidence, and each renewal is another chance to cross."""
     renewals = max(1, evidence.voice_seconds / EVIDENCE_SECONDS)
-    return at_rate(score.threshold, evidence.tail, rate * attempt_share(attempt) / renewals)
+    return at_rate(score.threshold + score.margin, evidence.tail, rate * attempt_share(attempt) / renewals)
 
 
 def identification_threshold(score: Score, evidence: Evidence, rate: float, voice: int, among: int) -> float:
-    """For a match or a watchlist alert, when the call's nth voice is tried against so many speakers."""
+    """For a match, when the call's nth voice is tried against so many speakers."""
     return claim_threshold(score, evidence, rate * min(1, _STRANGERS_MATCHED / max(1, among)), voice)
+
+
+def watchlist_threshold(score: Score, evidence: Evidence, rate: float) -> float:
+    """A missed alert is the unsafe error, so only the length of the list and of the call raise this."""
+    return identification_threshold(score._replace(margin=0.0), evidence, rate, 1, evidence.listed)
+
+
+def may_be_listed(score: Score, evidence: Evidence) -> bool:
+    """Whether the listed voice explains the call, though perhaps too weakly for an alert.
+
+    It does if its likelihood ratio exceeds the length of the list. Where the claimed voiceprint is more like
+    the listed one than the call is, the two LLRs are averaged.
+    """
+    llr = score.llr if score.claim_llr is None else max(score.llr, (score.llr + score.claim_llr) / 2)
+    return score.llr > 0 and llr > math.log(max(1, evidence.listed))
 
 
 def challenge_threshold(score: Score, evidence: Evidence, rate: float, challenge: int) -> float:

@@ -11,6 +11,7 @@ from .state import CallState, Match
 Decision = Literal["undecided", "accept", "reject", "no_claim", "not_enrolled", "opted_out"]
 
 CANDIDATES = 3
+_CLEARING_SECONDS = 3  # of speech; with less, a listed voice often scores below zero
 
 
 class Verdict(NamedTuple):
@@ -24,6 +25,7 @@ class Verdict(NamedTuple):
     candidates: tuple[Score, ...]
     alerts: tuple[str, ...]
     reduced: bool  # the call is settled and the node overloaded, so less of its speech is scored
+    watchlist_open: bool  # more speech may yet raise the watchlist alert
 
 
 def decide(
@@ -74,6 +76,7 @@ def decide(
         tuple(shown),
         _alerts(state, evidence, registry),
         state.overloaded and _is_settled(state, present),
+        bool(registry.watchlist) and not state.watchlisted and not _is_cleared(present, registry),
     )
 
 
@@ -107,6 +110,8 @@ def _distrust(state: CallState, evidence: Evidence | None, registry: Registry) -
     """Every reason to withhold both an accept and a match that the voice has earned."""
     if state.watchlisted:
         return "the voice is on the watchlist"
+    if evidence and any(thresholds.may_be_listed(score, evidence) for score in _listed(evidence, registry)):
+        return "the voice may be on the watchlist"
     if registry.unscored_watchlist or (evidence and not registry.watchlist.isdisjoint(evidence.unreadable)):
         return "a listed voice cannot be checked yet"
     if state.stalled:
@@ -159,34 +164,34 @@ def _follow_voice(state: CallState, evidence: Evidence) -> CallState:
     return replace(state.with_voice(evidence.voice_start), speaker_changed=changed)
 
 
+def _listed(evidence: Evidence | None, registry: Registry) -> list[Score]:
+    if not registry.watchlist:
+        return []
+    return [score for score in _valid_scores(evidence, registry) if score.speaker in registry.watchlist]
+
+
 def _check_watchlist(state: CallState, evidence: Evidence, registry: Registry, rate: float) -> CallState:
-    """An earlier sender's voice counts too. Each meets the first voice's threshold, the lowest."""
-    if state.watchlisted or not registry.watchlist:
+    """An earlier sender's voice counts too."""
+    if state.watchlisted or evidence.doubt or not (listed := _listed(evidence, registry)):
         return state
-    listed = [score for score in _valid_scores(evidence, registry) if score.speaker in registry.watchlist]
-    return replace(state, watchlisted=True) if _best(listed, evidence.listed, 1, evidence, rate) else state
+    found = listed[0].llr >= thresholds.watchlist_threshold(listed[0], evidence, rate)
+    return replace(state, watchlisted=True) if found else state
 
 
 def _identify(
     state: CallState, evidence: Evidence | None, scores: list[Score], registry: Registry, rate: float
 ) -> CallState:
-    """A match is made at its threshold, and stands while its LLR stays positive."""
+    """The likeliest speaker is matched at their threshold, and stays so while their LLR is positive."""
     match = None
-    if evidence is not None:
-        others = [score for score in scores if score.llr > 0 and score.speaker not in registry.watchlist]
-        if best := _best(others, evidence.speakers, state.voices, evidence, rate):
+    others = [score for score in scores if score.llr > 0 and score.speaker not in registry.watchlist]
+    if evidence is not None and others:
+        best, *_ = others
+        threshold = thresholds.identification_threshold(best, evidence, rate, state.voices, evidence.speakers)
+        if best.llr >= threshold and not evidence.doubt:
             match = Match(best.speaker, best.voiceprint)
         elif any((score.speaker, score.voiceprint) == state.match for score in others):
             match = state.match
     return state if match == state.match else replace(state, match=match)
-
-
-def _best(scores: list[Score], among: int, voice: int, evidence: Evidence, rate: float) -> Score | None:
-    """The likeliest of these speakers, if likely enough for one of so many."""
-    if not scores or evidence.doubt:
-        return None
-    threshold = thresholds.identification_threshold(scores[0], evidence, rate, voice, among)
-    return scores[0] if scores[0].llr >= threshold else None
 
 
 def _test_claim(
@@ -205,6 +210,12 @@ def _test_claim(
         elif (clear and score.llr <= evidence.reject_at) or (state.decision == "reject" and score.llr < 0):
             decision = "reject"
     return (state if decision == state.decision else replace(state, decision=decision)), accept_at
+
+
+def _is_cleared(evidence: Evidence | None, registry: Registry) -> bool:
+    if evidence is None or evidence.embedding_seconds < _CLEARING_SECONDS:
+        return False
+    return all(score.llr <= 0 for score in _listed(evidence, registry))
 
 
 def _is_settled(state: CallState, evidence: Evidence | None) -> bool:

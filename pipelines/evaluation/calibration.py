@@ -106,7 +106,7 @@ def _regress(
         for call, own, tried in zip(site.calls, genuine, genuine | impostor, strict=True):
             scored = np.flatnonzero(~np.isnan(call.scores).all((1, 2)))
             for step in scored[[at for at in (0, 2, 4, 7, 12, 20, 34, 54) if at < len(scored)]]:
-                basis = conditions(call.seconds[step], call.cohort_sizes[tried])
+                basis = conditions(call.seconds[step, 0], call.cohort_sizes[tried])
                 parts.append((call.scores[step, tried], basis, own[tried]))
     if not any(labels.any() for _, _, labels in parts):
         raise CallprintError("too few of the calls have enough speech to calibrate on")
@@ -150,7 +150,7 @@ def _peaks(site: SimulatedSite, calibration: Calibration) -> np.ndarray:
     """[call, target]: the lowest accept threshold that would have refused it throughout."""
     return np.array(
         [
-            (call.llrs(calibration).T - calibration.early_margin(call.voice_seconds)).max(1)
+            (call.llrs(calibration) - calibration.early_margin(call.voice_seconds)).max(0)
             for call in site.calls
         ]
     )

@@ -7,36 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from ...models.calibration import Calibration
-from ...models.spectra import RATE, Floats
+from ...models.spectra import RATE
 from ..decision.evidence import Score
 from ..decision.registry import Registry
 from ..decision.state import CallState
 from ..decision.verdict import Verdict
 from ..decision.verification import Verification
 from ..speakers.accumulator import Statistics
-from ..speakers.scoring import Scorer, evidence_of, ranked
+from ..speakers.scoring import Scored, Scorer, evidence_of, ranked
 from .observing import Observed
 from .trials import Trials
-
-
-@dataclass(frozen=True)
-class Scored:
-    """Some steps of one call, against every target."""
-
-    steps: list[Statistics]
-    scores: Floats  # [step, target, system]; all NaN where there is no evidence
-    seconds: np.ndarray  # [step]
-    cohort_sizes: Floats  # [target]
-
-    def llrs(self, calibration: Calibration) -> np.ndarray:
-        """[step, target]; 0 where there is no evidence."""
-        sizes = np.broadcast_to(self.cohort_sizes, self.scores.shape[:2])
-        shares = calibration.shares(self.scores, self.seconds[:, None], sizes)
-        return np.where(np.isnan(self.scores).all(2), 0, shares.sum(2))
-
-    @cached_property
-    def voice_seconds(self) -> np.ndarray:
-        return np.array([step.voice_seconds for step in self.steps])
 
 
 @dataclass(frozen=True)
@@ -54,12 +34,14 @@ class Identification:
 class _Call:
     """One call under one calibration, to be judged with any claim and any of the targets enrolled."""
 
-    def __init__(self, observed: Observed, scored: Scored, calibration: Calibration, rate: float) -> None:
+    def __init__(self, site: "SimulatedSite", call: int, calibration: Calibration, rate: float) -> None:
+        observed, scored = site.observed, site.calls[call]
         self._observed, self._rate, self._reject_at = observed, rate, calibration.reject_at
-        self._evidence = [evidence_of(step, calibration) for step in scored.steps]
+        self._evidence = [evidence_of(step, calibration) for step in observed.steps[call]]
         self._has_scores = np.isfinite(scored.scores).sum((1, 2)).tolist()
         self._llrs = scored.llrs(calibration)
-        self._thresholds = calibration.accept_threshold(scored.cohort_sizes, scored.voice_seconds[:, None])
+        self._thresholds = scored.thresholds(calibration)
+        self._margins = scored.margins(calibration, self._llrs - self._thresholds)
 
     def first_decisions(self, target: int) -> tuple[float, float]:
         """The seconds of the first accept and the first reject of a claim to be the target; NaN for never."""
@@ -87,9 +69,10 @@ class _Call:
     def _scores(self, step: int, targets: Sequence[int]) -> tuple[Score, ...] | None:
         if not self._has_scores[step]:
             return None
+        values = self._llrs, self._thresholds, self._margins
         ids, voiceprint_id = self._observed.targets, self._observed.registry.voiceprint_id
         return tuple(
-            Score(ids[at], voiceprint_id(ids[at]), self._llrs.item(step, at), self._thresholds.item(step, at))
+            Score(ids[at], voiceprint_id(ids[at]), *(each.item(step, at) for each in values))
             for at in targets
         )
 
@@ -119,12 +102,9 @@ class SimulatedSite:
             self.cuts.append(self._score(scorer, cuts))
 
     def _score(self, scorer: Scorer, steps: list[Statistics]) -> Scored:
-        scores = np.full((len(steps), len(self.observed.targets), len(self.scoring)), np.nan, np.float32)
-        seconds = np.ones(len(steps))
-        for at, step in enumerate(steps):
-            if scored := scorer.scores(step, self.scoring):
-                scores[at], seconds[at] = scored
-        return Scored(steps, scores, seconds, scorer.targets.cohort_sizes)
+        return Scored.stacked(
+            [scorer.score(step, self.scoring) for step in steps], scorer.targets.cohort_sizes
+        )
 
     @cached_property
     def blank(self) -> Trials:
@@ -142,19 +122,20 @@ class SimulatedSite:
         blank = self.blank
         llrs, accepted, rejected = (each.copy() for each in (blank.llr, blank.accepted_at, blank.rejected_at))
         wanted = np.ones(accepted.shape, bool) if wanted is None else wanted
-        for at in np.flatnonzero(wanted.any(1)):
-            llrs[:, at] = self.cuts[at].llrs(calibration)
-            call = _Call(self.observed, self.calls[at], calibration, rate)
+        for at in np.flatnonzero(wanted.any(1)).tolist():
+            if self.observed.seconds:
+                llrs[:, at] = self.cuts[at].llrs(calibration)
+            call = _Call(self, at, calibration, rate)
             for target in np.flatnonzero(wanted[at]).tolist():
                 accepted[at, target], rejected[at, target] = call.first_decisions(target)
         return replace(blank, label=label, llr=llrs, accepted_at=accepted, rejected_at=rejected)
 
     def identification(self, calibration: Calibration, rate: float) -> Identification | None:
         everyone, outcomes = np.arange(len(self.observed.targets)), []
-        for row, scored, own in zip(self.observed.calls, self.calls, self.blank.genuine, strict=True):
+        for at, (row, own) in enumerate(zip(self.observed.calls, self.blank.genuine, strict=True)):
             if not own.any():
                 continue
-            call = _Call(self.observed, scored, calibration, rate)
+            call = _Call(self, at, calibration, rate)
             verdicts = list(call.unclaimed(everyone))
             right = [verdict.match == row.speaker for verdict in verdicts if verdict.match]
             outcomes.append(

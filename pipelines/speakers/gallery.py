@@ -12,10 +12,22 @@ from cachetools import LRUCache
 from ...models.cohort import Cohort, voice_of
 from ...models.mixtures import Indices
 from ...models.spectra import Floats
+from ..decision.evidence import EVIDENCE_SECONDS
 from ..decision.registry import Registry
 from ..engine import Engine
+from ..profiles import EMBEDDING
 
 _CACHED_MODELS = 256
+
+
+def compare(
+    engine: Engine, cohort: Cohort, vector: Floats, seconds: float, vectors: Floats
+) -> tuple[np.ndarray, np.ndarray]:
+    """One voice against others by the embedding alone: the LLRs, and thresholds at the reference rate."""
+    calibration, targets = engine.calibration_for([EMBEDDING]), cohort.prepare(vectors)
+    scores = cohort.normalize(vector, targets).scores[:, None]
+    llrs = calibration.shares(scores, seconds, targets.cohort_sizes)[:, 0]
+    return llrs, calibration.accept_threshold(targets.cohort_sizes, seconds)
 
 
 class Gallery:
@@ -52,6 +64,12 @@ class Gallery:
         other = copy.copy(self)
         other.engine, other.cohort = engine, self.cohort
         return other
+
+    def resemblance(self, speaker: str, other: str) -> float:
+        """The LLR that two voiceprints are of one voice, by their embeddings."""
+        vector, target = (self.vectors[self.index[each]] for each in (speaker, other))
+        llrs, _ = compare(self.engine, self.cohort, vector, EVIDENCE_SECONDS, target[None])
+        return float(llrs[0])
 
     def nearest(self, vector: Floats, count: int) -> list[str]:
         return [self.ids[row] for row in self.nearest_rows(vector, count)]

@@ -1,16 +1,61 @@
 """A call's statistics, normalized on a cohort and calibrated."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from ...models.calibration import Calibration
-from ...models.cohort import Cohort, Targets
+from ...models.cohort import Cohort, Normalized, Targets
 from ...models.spectra import Floats
 from ..decision.evidence import Evidence
 from ..decision.verdict import CANDIDATES
 from ..profiles import EMBEDDING
 from .accumulator import Statistics
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A call against some targets, before calibration. A first axis may hold several steps of the call."""
+
+    scores: Floats  # [..., target, system]; NaN where there is no evidence
+    lone_scores: Floats  # the same, as at a site with no cohort
+    typicality: Floats  # [..., target]
+    seconds: np.ndarray  # [..., 1], of speech behind the scores
+    voice_seconds: np.ndarray  # [..., 1]
+    cohort_sizes: Floats  # [target]
+
+    @classmethod
+    def stacked(cls, steps: Sequence["Scored"], cohort_sizes: Floats) -> "Scored":
+        names = ("scores", "lone_scores", "typicality", "seconds", "voice_seconds")
+        return cls(
+            **{name: np.array([vars(step)[name] for step in steps]) for name in names},
+            cohort_sizes=cohort_sizes,
+        )
+
+    def shares(self, calibration: Calibration) -> np.ndarray:
+        """[..., target, system], summing to each target's LLR."""
+        return calibration.shares(
+            self.scores, self.seconds, np.broadcast_to(self.cohort_sizes, self.typicality.shape)
+        )
+
+    def llrs(self, calibration: Calibration) -> np.ndarray:
+        """[..., target]; 0 where there is no evidence."""
+        return np.where(np.isnan(self.scores).all(-1), 0, self.shares(calibration).sum(-1))
+
+    def thresholds(self, calibration: Calibration) -> np.ndarray:
+        return calibration.accept_threshold(self.cohort_sizes, self.voice_seconds)
+
+    def margins(self, calibration: Calibration, excess: np.ndarray) -> np.ndarray:
+        """How far to raise the thresholds, given the LLRs' excess over them.
+
+        A large cohort makes an accept easier, but says nothing of strangers who are unlike it and like each
+        other. So an untypical pair loses whatever it has gained over a site with no cohort.
+        """
+        none = np.zeros_like(self.typicality)
+        lone = calibration.shares(self.lone_scores, self.seconds, none).sum(-1)
+        lone_excess = lone - calibration.accept_threshold(none, self.voice_seconds)
+        return (1 - self.typicality) * np.maximum(excess - lone_excess, 0)
 
 
 class Scorer:
@@ -19,24 +64,26 @@ class Scorer:
     def __init__(self, cohort: Cohort, targets: Targets, systems: Sequence[str]) -> None:
         self._cohort, self.targets, self._columns = cohort, targets, [*systems, EMBEDDING]
         self._embedding: Floats | None = None
-        self._normalized = np.zeros(len(targets.cohort_sizes), np.float32)
+        self._normalized = Normalized(*np.zeros((3, len(targets.cohort_sizes)), np.float32))
 
-    def scores(self, statistics: Statistics, scoring: Sequence[str]) -> tuple[Floats, float] | None:
-        """[target, system of `scoring`] and the seconds of speech behind them, once there is evidence."""
-        if (embedding := statistics.embedding) is None:
-            return None
-        if embedding is not self._embedding:
-            self._embedding, self._normalized = embedding, self._cohort.scores(embedding, self.targets)
-        columns = [*map(self._columns.index, scoring)]
-        scores = np.column_stack([statistics.scores, self._normalized])[:, columns]
-        if scores.size and np.isnan(scores).all():
-            return None
-        return scores, statistics.embedding_seconds if EMBEDDING in scoring else statistics.voice_seconds
-
-    def shares(self, statistics: Statistics, calibration: Calibration) -> np.ndarray | None:
-        """[target, system], summing to each target's LLR."""
-        scored = self.scores(statistics, calibration.systems)
-        return scored and calibration.shares(*scored, self.targets.cohort_sizes)
+    def score(self, statistics: Statistics, scoring: Sequence[str]) -> Scored:
+        """With the systems of `scoring`. There is no evidence until there is an embedding."""
+        if (embedding := statistics.embedding) is not None and embedding is not self._embedding:
+            self._embedding, self._normalized = embedding, self._cohort.normalize(embedding, self.targets)
+        both = np.empty((2, len(statistics.scores), len(self._columns)), np.float32)
+        both[..., :-1], both[..., -1] = statistics.scores, self._normalized[:2]
+        scores, lone_scores = both[..., [*map(self._columns.index, scoring)]] * (
+            np.nan if embedding is None else 1
+        )
+        seconds = statistics.embedding_seconds if EMBEDDING in scoring else statistics.voice_seconds
+        return Scored(
+            scores,
+            lone_scores,
+            self._normalized.typicality,
+            np.array([seconds]),
+            np.array([statistics.voice_seconds]),
+            self.targets.cohort_sizes,
+        )
 
 
 def evidence_of(statistics: Statistics, calibration: Calibration) -> Evidence:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from .scoring import Scorer, ranked
 _LIKELIEST = 3  # of the ordinary speakers, and as many of the watchlisted
 # Everyone is searched only when the voice has moved this far. In between, only the nearest so many are.
 _MOVED_COSINE, _NEIGHBOURS = 0.9, 256
+_RESEMBLANCES = 16  # pairs of a claim and a listed speaker that are remembered
 _HEAD_START = 0.04  # of cosine, for those on the list: to swap one is to load and score another's models
 
 # The speakers' scores, once there is enough speech, and each system's share of the claim's.
@@ -42,6 +44,7 @@ class Shortlist:
         self._vector: Floats | None = None
         self._searched: Floats | None = None
         self._wanted: list[str] | None = None
+        self._resemblance = lru_cache(_RESEMBLANCES)(gallery.resemblance)
 
     def choose(self, claim: str | None, vector: Floats | None) -> bool:
         """Whether the list has changed. Speakers whose models could not be read are tried again."""
@@ -91,15 +94,26 @@ class Shortlist:
 
     def _score(self, statistics: Statistics, claim: str | None) -> Scores:
         calibration, registry = self._gallery.engine.calibration, self._gallery.registry
-        if (shares := self._scorer.shares(statistics, calibration)) is None:
+        if statistics.embedding is None:
             return None, ()
+        scored = self._scorer.score(statistics, calibration.systems)
+        if self.ids and np.isnan(scored.scores).all():
+            return None, ()
+        shares, thresholds = scored.shares(calibration), scored.thresholds(calibration)
         claimed, llrs = self.ids.index(claim) if claim in self.ids else None, shares.sum(1)
-        thresholds = calibration.accept_threshold(self._scorer.targets.cohort_sizes, statistics.voice_seconds)
-        scores = []
+        margins, scores = scored.margins(calibration, llrs - thresholds), []
         for at in ranked(llrs, claimed):
-            speaker, frame_llr = self.ids[at], float(statistics.scores[at, 0])
-            values = float(llrs[at]), float(thresholds[at]), None if math.isnan(frame_llr) else frame_llr
-            scores.append(Score(speaker, registry.voiceprint_id(speaker), *values))
+            speaker, frame_llr = self.ids[at], statistics.scores.item(at, 0)
+            listed = claimed is not None and speaker in registry.watchlist and llrs[at] > 0
+            scores.append(
+                Score(
+                    speaker,
+                    registry.voiceprint_id(speaker),
+                    *(values.item(at) for values in (llrs, thresholds, margins)),
+                    frame_llr=None if math.isnan(frame_llr) else frame_llr,
+                    claim_llr=self._resemblance(claim, speaker) if listed and claim else None,
+                )
+            )
         systems = () if claimed is None else zip(calibration.systems, shares[claimed].tolist(), strict=True)
         return tuple(scores), tuple(systems)
 

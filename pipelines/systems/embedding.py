@@ -99,6 +99,11 @@ def chunks_of(embedder: Embedder, blocks: Sequence[Block]) -> list[Chunk]:
     return [chunk for chunk in (*map(chunker.feed, blocks), chunker.remainder()) if chunk is not None]
 
 
+def band_edges_path(weights: Path, embedder: Embedder) -> Path:
+    """Not an .npz file, as those are the ones that voiceprints and calibrations depend on."""
+    return weights / f"{embedder.name}-band-edges.npy"
+
+
 class VoiceSpace:
     """A network with its telephone back end."""
 
@@ -106,7 +111,9 @@ class VoiceSpace:
         self.embedder = embedder
         backend = load_arrays(weights, f"{embedder.name}-backend")
         self._whitening = Whitening(backend["mean"], backend["matrix"])
-        self.background = Background(backend["cohort"].astype(np.float32), self._whitening.emphasis)
+        path = band_edges_path(weights, embedder)
+        edges = np.load(path) if path.exists() else np.empty((0, len(backend["mean"])), np.float32)
+        self.background = Background(backend["cohort"].astype(np.float32), self._whitening.emphasis, edges)
 
     def vector(self, chunks: Sequence[Chunk]) -> Floats:
         return self._whitening(self.embedder.head(np.sum(chunks, 0)))

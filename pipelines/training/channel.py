@@ -12,6 +12,7 @@ from ...models.spectra import RATE, Floats, Samples
 
 Background = Callable[[int, Generator], Floats]
 _PACKET = 160
+_RAW = ("-t", "s16", "-r", str(RATE), "-c", "1", "-")  # our samples, to SoX
 
 
 def transmit(speech: Floats, rng: Generator, background: Background, handset: int | None = None) -> Samples:
@@ -33,6 +34,15 @@ def transmit(speech: Floats, rng: Generator, background: Background, handset: in
         for start in np.flatnonzero(rng.random(len(samples) // _PACKET) < rng.uniform(0, 0.06)) * _PACKET:
             samples[start : start + _PACKET] = 0
     return samples
+
+
+def band_pass(samples: Samples, edges: tuple[float, float] | None) -> Samples:
+    """Through G.711, and first through a filter with sharp edges at these frequencies. 0 is no lower edge."""
+    if edges:
+        command = ["sox", "-R", *_RAW, *_RAW, "sinc", f"{round(edges[0]) or ''}-{round(edges[1])}"]
+        filtered = subprocess.run(command, input=samples.tobytes(), capture_output=True, check=True).stdout
+        samples = np.frombuffer(filtered, np.int16)
+    return _through(samples, "ULAW")
 
 
 def _level(sound: np.ndarray) -> Floats:
@@ -65,19 +75,19 @@ def _handset(rng: Generator) -> Floats:
 
 def _code(samples: Samples, rng: Generator) -> Samples:
     codec = rng.choice(["ULAW", "ALAW", "GSM610", "G721_32", "amr"], p=[0.23, 0.1, 0.3, 0.05, 0.32])
-    if codec == "amr":
-        coded = _through_amr(samples, int(rng.integers(8)))
-    else:
-        soundfile.write(file := io.BytesIO(), samples, RATE, codec, format="WAV")
-        file.seek(0)
-        coded = soundfile.read(file, len(samples), dtype="int16")[0]
+    coded = _through_amr(samples, int(rng.integers(8))) if codec == "amr" else _through(samples, codec)
     return np.resize(coded, len(samples)).astype(np.int16)
+
+
+def _through(samples: Samples, codec: str) -> Samples:
+    soundfile.write(file := io.BytesIO(), samples, RATE, codec, format="WAV")
+    file.seek(0)
+    return np.asarray(soundfile.read(file, len(samples), dtype="int16")[0], np.int16)
 
 
 def _through_amr(samples: Samples, mode: int) -> Samples:
     """SoX is the one common tool that still encodes AMR."""
-    raw = ["-t", "s16", "-r", str(RATE), "-c", "1", "-"]
     coded = samples.tobytes()
-    for arguments in ([*raw, "-t", "amr-nb", "-C", str(mode), "-"], ["-t", "amr-nb", "-", *raw]):
+    for arguments in ([*_RAW, "-t", "amr-nb", "-C", str(mode), "-"], ["-t", "amr-nb", "-", *_RAW]):
         coded = subprocess.run(["sox", *arguments], input=coded, capture_output=True, check=True).stdout
     return np.frombuffer(coded, np.int16)

@@ -3,7 +3,7 @@
 import { path, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { ask } from "./dialog.js";
-import { field, input, speakerInput } from "./widgets.js";
+import { field, input, speakerInput, toast } from "./widgets.js";
 
 export const STATUSES = {
   enrolled: { label: "Enrolled", tone: "good", glyph: "check" },
@@ -85,11 +85,14 @@ export const watch = (speaker) =>
     ],
     action: "Add to watchlist",
     danger: true,
-    submit: (form) =>
-      send("PUT", path`speakers/${speaker.id}/watchlist`, {
+    async submit(form) {
+      const listed = await send("PUT", path`speakers/${speaker.id}/watchlist`, {
         legal_basis: form.get("basis"),
         days: Number(form.get("days")) || undefined,
-      }),
+      });
+      if (listed.warnings.length) toast(listed.warnings.join(". "), "warn");
+      return listed;
+    },
   });
 
 /** With no `speaker`, asks whose: someone who was never enrolled can opt out too. */

@@ -1,0 +1,49 @@
+"""One voice under two ids: a warning for whoever enrolls it, and a flag on an account like a listed voice."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ...pipelines.enrollment import similar_voices
+from ...pipelines.speakers.voiceprint import Voiceprint
+from ..store import Store
+from .rebuilding import rebuild_speaker
+from .roster import Roster
+
+
+class Similar(NamedTuple):
+    speaker: str
+    listed: bool
+    other: str
+    other_listed: bool
+
+    @property
+    def warning(self) -> str:
+        standing = "on the watchlist" if self.other_listed else "already enrolled"
+        return f"{self.speaker} sounds like {self.other}, who is {standing}"
+
+
+def find_similar(
+    roster: Roster, speaker: str, voiceprint: Voiceprint, listing: bool = False
+) -> list[Similar]:
+    """`listing` says that the speaker is about to go on the watchlist."""
+    roster.refresh()
+    watchlist = roster.directory.watchlist
+    listed = listing or speaker in watchlist
+    others = similar_voices(roster.gallery, voiceprint.summary, listed)
+    return [Similar(speaker, listed, other, other in watchlist) for other in others if other != speaker]
+
+
+def flag_accounts(store: Store, similar: Iterable[Similar], actor: str) -> None:
+    for each in similar:
+        if each.listed != each.other_listed:
+            # The entry is not named, since an account's audit log goes into its export.
+            store.audit.add(actor, "sounds_watchlisted", each.other if each.listed else each.speaker)
+
+
+def check_stored(roster: Roster, speaker: str, actor: str) -> list[str]:
+    """Flags and warnings for a speaker who has just been imported or listed."""
+    rebuild_speaker(roster, speaker)
+    voiceprint = roster.store.voices.voiceprint(speaker, roster.engine.fingerprint)
+    similar = find_similar(roster, speaker, voiceprint) if voiceprint else []
+    flag_accounts(roster.store, similar, actor)
+    return [each.warning for each in similar]
