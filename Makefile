@@ -10,8 +10,9 @@ BIN := .venv/bin
 demo: .venv/.product
 	$(BIN)/callprint demo $(ARGS)
 
+# A file stays in one process, as its tests share a service. ARGS=-n0 runs them all in one.
 test: .venv/.dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: .venv/.all
 	$(BIN)/ruff check .

@@ -1,10 +1,13 @@
 """Real SIP software as the calling party. Each call returns once it has been hung up."""
 
 import asyncio
+import itertools
+import os
+import secrets
 import shutil
 import socket
 import wave
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -14,6 +17,8 @@ import pytest
 from callprint.telephony.media.codecs import MU_LAW
 
 PATIENCE_SECONDS = 60
+_MOST_SPAN = 4
+_KINDS = socket.SOCK_STREAM, socket.SOCK_DGRAM
 
 
 def as_g711(samples):
@@ -21,23 +26,25 @@ def as_g711(samples):
     return MU_LAW.decode(MU_LAW.encode(samples[: len(samples) // 160 * 160])[0])
 
 
+def _own_ports():
+    """This pytest worker's share of some ports below both the RTP range and those that the system picks."""
+    size = 10_000 // int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
+    first = 10_000 + size * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")) % 10_000
+    ports = range(first, first + size - _MOST_SPAN, _MOST_SPAN)
+    return itertools.islice(itertools.cycle(ports), secrets.randbelow(len(ports)), None)
+
+
+_ports = _own_ports()
+
+
 def free_port(span=1):
-    """The first of `span` ports that are free for both UDP and TCP."""
-    while True:
-        sockets = [
-            socket.socket(type=kind) for _ in range(span) for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM)
-        ]
-        try:
-            sockets[0].bind(("127.0.0.1", 0))
-            port = sockets[0].getsockname()[1]
-            for index, sock in enumerate(sockets[1:], 1):
-                sock.bind(("127.0.0.1", port + index // 2))
-            return port
-        except (OSError, OverflowError):
-            continue
-        finally:
-            for sock in sockets:
-                sock.close()
+    """The first of `span` ports that are free for both UDP and TCP, and that no other test will take."""
+    assert span <= _MOST_SPAN
+    for first in _ports:
+        with suppress(OSError), ExitStack() as sockets:
+            for port, kind in itertools.product(range(first, first + span), _KINDS):
+                sockets.enter_context(socket.socket(type=kind)).bind(("127.0.0.1", port))
+            return first
 
 
 @asynccontextmanager
