@@ -1,15 +1,13 @@
 import os
-from pathlib import Path
 
 import pytest
-
-SHARED = Path(__file__).resolve().parents[2] / "shared"
-TEST_MODELS = os.environ.get("CALLPRINT_TEST_MODELS")
+from support.service import Voices
+from support.voices import MODELS, PROFILE, REAL, SHARED
 
 
 @pytest.fixture(scope="session")
 def shared():
-    if not (SHARED / "speech").is_dir():
+    if not SHARED:
         pytest.skip("needs the real speech in ../shared")
     return SHARED
 
@@ -21,9 +19,19 @@ def speech(shared):
 
 @pytest.fixture(scope="session")
 def models_dir():
-    if not TEST_MODELS:
+    if not MODELS:
         pytest.skip("needs CALLPRINT_TEST_MODELS, a folder filled by `callprint models download`")
-    return Path(TEST_MODELS).resolve()
+    return MODELS
+
+
+@pytest.fixture(scope="session")
+def real_voices(speech, models_dir):
+    """Skips a test that would otherwise get the demo's clips from `support.voices`."""
+
+
+@pytest.fixture(scope="session")
+def voices(tmp_path_factory):
+    return Voices(tmp_path_factory.mktemp("enrolled"))
 
 
 def isolate(monkeypatch, home):
@@ -48,6 +56,10 @@ def clean_environment(monkeypatch, tmp_path_factory):
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail the run if any test is skipped")
+
+
+def pytest_report_header():
+    return f"voices: {'real speech' if REAL else 'synthetic clips'}, with the {PROFILE['profile']} profile"
 
 
 def pytest_sessionfinish(session):

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import pytest_asyncio
 from support.redis import eventually
-from support.service import PROFILE, Line, serving
+from support.service import Line, serving
+from support.voices import PROFILE
 
 from callprint.agent import Verifier
 from callprint.agent.bus import requests

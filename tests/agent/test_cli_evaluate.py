@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import soundfile
 from click.testing import CliRunner
-from support.core import RATE, dev_rows, engine_of, gallery_of, men, run
+from support.core import RATE, engine_of, gallery_of, run
+from support.voices import dev_rows, men
 
 from callprint.agent.cli import main
 from callprint.models.calibration import FILE

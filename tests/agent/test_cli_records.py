@@ -5,12 +5,13 @@ import pytest
 import soundfile
 from click.testing import CliRunner
 from support.records import add
+from support.voices import ANOTHER, PEOPLE, PROFILE, TWICE_RECORDED, enrollment, second_recording
 
 from callprint.agent.cli import main
 from callprint.agent.speakers import importing
 from callprint.agent.store import Store
 from callprint.agent.store.tokens import digest
-from callprint.pipelines.frontend.audio import RATE, read_audio
+from callprint.pipelines.frontend.audio import RATE
 
 
 @pytest.fixture
@@ -22,18 +23,16 @@ def store(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def audio(speech, models_dir, tmp_path, monkeypatch):
-    monkeypatch.setenv("CALLPRINT_MODELS", str(models_dir))
-    monkeypatch.setenv("CALLPRINT_PROFILE", "fast")
-    for name, source, seconds in (
-        ("bob", "ls-1272/enroll", 20),
-        ("bob2", "ls-1272/enroll-more", 20),
-        ("eve", "ls-1988/enroll", 20),
-        ("short", "ls-174/enroll", 1),
+def audio(tmp_path, monkeypatch):
+    for name, value in PROFILE.items():
+        monkeypatch.setenv(f"CALLPRINT_{name.upper()}", value)
+    for name, samples, seconds in (
+        ("bob", enrollment(TWICE_RECORDED).samples, 20),
+        ("bob2", second_recording(TWICE_RECORDED), 20),
+        ("eve", enrollment(ANOTHER).samples, 20),
+        ("short", enrollment(PEOPLE["dave"]).samples, 1),
     ):
-        soundfile.write(
-            tmp_path / f"{name}.wav", read_audio(speech / f"dev/{source}.opus")[: seconds * RATE], RATE
-        )
+        soundfile.write(tmp_path / f"{name}.wav", samples[: seconds * RATE], RATE)
 
 
 def run(line, *more, status=0):

@@ -1,4 +1,6 @@
 import pytest
+from support.core import usual_engine
+from support.voices import ANOTHER, REAL, TWICE_RECORDED, enrollment, second_recording
 
 from callprint.agent.speakers import enrolling
 from callprint.agent.speakers.enrolling import enroll_speaker
@@ -9,20 +11,20 @@ from callprint.agent.store.voices import Enrollment
 from callprint.pipelines.decision.policy import Policy
 from callprint.pipelines.engine import Engine
 from callprint.pipelines.enrollment import EnrollmentError, derive
-from callprint.pipelines.frontend.audio import RATE, read_audio
+from callprint.pipelines.frontend.audio import RATE
 from callprint.pipelines.speakers.voiceprint import MIN_SPEECH_SECONDS, Recording
 
 
 @pytest.fixture(scope="module")
-def engine(models_dir, tmp_path_factory):
-    return Engine("fast", models_dir, tmp_path_factory.mktemp("engine"))
+def engine():
+    return usual_engine()
 
 
 @pytest.fixture(scope="module")
-def voices(speech):
+def voices():
     """A man's two recordings, and a woman's."""
-    files = ("ls-1272/enroll.opus", "ls-1272/enroll-more.opus", "ls-1988/enroll.opus")
-    return [Recording(read_audio(speech / "dev" / file)[: 25 * RATE], name=file) for file in files]
+    takes = enrollment(TWICE_RECORDED).samples, second_recording(TWICE_RECORDED), enrollment(ANOTHER).samples
+    return [Recording(samples[: 25 * RATE], name=f"take-{at}.wav") for at, samples in enumerate(takes)]
 
 
 @pytest.fixture
@@ -97,10 +99,10 @@ def test_an_enrollment_that_is_overtaken_is_checked_against_the_winner(store, en
     assert [each.name for each in store.voices.recordings("bob")] == [voices[0].name]
 
 
-def test_other_models_rebuild_from_the_speech_and_resume(store, engine, voices, models_dir, tmp_path):
+def test_other_models_rebuild_from_the_speech_and_resume(store, engine, voices, tmp_path):
     for speaker, voice in (("bob", voices[0]), ("eve", voices[2])):
         enroll_speaker(roster_of(store, engine), request(speaker, voice))
-    other = Engine("builtin", models_dir, tmp_path)
+    other = Engine("builtin", tmp_path, tmp_path, None if REAL else ["gmm"])
     roster = roster_of(store, other)
     assert roster.directory.summaries == {}
     assert rebuild_speaker(roster, "bob")

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from support.postgres import postgres
 from support.redis import decisions, eventually, redis_server, state
-from support.service import NUMBERS, PROFILE, Line, serving, voices_of
+from support.service import NUMBERS, Line, serving
+from support.voices import PROFILE
 
 from callprint.agent import Verifier
 from callprint.agent.bus import cluster, requests
@@ -18,11 +19,6 @@ from callprint.agent.speakers import rebuilding
 from callprint.agent.store import Store
 from callprint.agent.store.calls import CallFilter
 from callprint.models.shipped import SHIPPED
-
-
-@pytest.fixture
-def voices(speech):
-    return voices_of(speech)
 
 
 async def test_two_nodes_act_as_one_and_outlast_redis(voices, tmp_path):

@@ -7,8 +7,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from support.redis import eventually
-from support.service import PROFILE, Line, serving, voices_of
+from support.service import Line, serving
 from support.sip_peer import Phone
+from support.voices import PROFILE
 
 from callprint.agent import Verifier
 from callprint.agent.bus import requests
@@ -71,8 +72,8 @@ def test_a_rush_of_calls_counts_before_its_cost_can_be_measured(node):
     assert overload.load == 0
 
 
-async def test_a_real_node_degrades_in_order_keeps_its_verdicts_and_recovers(speech, models_dir, tmp_path):
-    voices, settings = voices_of(speech), {"home": tmp_path, "profile": "full"}
+async def test_a_real_node_degrades_in_order_keeps_its_verdicts_and_recovers(real_voices, voices, tmp_path):
+    settings = {"home": tmp_path, "profile": "full"}
     with Verifier(**PROFILE | settings) as verifier:
         verifier.enroll("alice", voices.enrollment("alice"), consent="for the tests")
     halves = np.tile(voices.call("alice"), 40).reshape(-1, 4000)

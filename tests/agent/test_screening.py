@@ -6,9 +6,10 @@ import pytest
 import pytest_asyncio
 from support.calls import likeness
 from support.redis import eventually
-from support.service import LOCAL, PROFILE, Line, serving, voices_of
+from support.service import LOCAL, Line, serving
 from support.sip_peer import Phone, receive
 from support.streams import audiosocket_bytes
+from support.voices import PROFILE
 
 from callprint.agent import Verifier
 from callprint.agent.calls import screening
@@ -33,11 +34,6 @@ RULES = {
     ],
 }
 QUIET = np.zeros(8000, np.int16)
-
-
-@pytest.fixture(scope="module")
-def voices(speech):
-    return voices_of(speech)
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")

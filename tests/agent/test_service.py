@@ -10,7 +10,8 @@ import psutil
 import pytest
 import pytest_asyncio
 from support.redis import decisions, eventually, state
-from support.service import NUMBERS, PROFILE, Line, llrs, serving, voices_of
+from support.service import NUMBERS, Line, llrs, serving
+from support.voices import PROFILE
 
 from callprint.agent import Verifier
 from callprint.agent.bus import requests
@@ -22,11 +23,6 @@ from callprint.agent.store.errors import ConflictError
 from callprint.telephony.call import Participant, SenderChanged
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
-
-
-@pytest.fixture(scope="module")
-def voices(speech):
-    return voices_of(speech)
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")

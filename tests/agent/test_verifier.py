@@ -4,17 +4,13 @@ import numpy as np
 import pytest
 import soundfile
 from click.testing import CliRunner
-from support.service import PROFILE, check_event, llrs, voices_of
+from support.service import check_event, llrs
+from support.voices import PROFILE
 
 from callprint.agent import Verifier
 from callprint.agent.calls import stream as module
 from callprint.agent.cli import main
 from callprint.models.errors import CallprintError
-
-
-@pytest.fixture
-def voices(speech):
-    return voices_of(speech)
 
 
 @pytest.fixture

@@ -14,8 +14,9 @@ from anyio.from_thread import start_blocking_portal
 from playwright.sync_api import expect, sync_playwright
 from support.peers import free_port
 from support.redis import PATIENCE_SECONDS
-from support.service import address_of, serve_command, voices_of
+from support.service import address_of, serve_command
 from support.streams import tlv
+from support.voices import PROFILE, REAL
 
 from callprint.telephony.dialer import place_call
 
@@ -24,6 +25,8 @@ TOKEN = "the-dashboard-tests-token"
 
 class Site:
     """`desk` is an origin that may frame the call view."""
+
+    profile = "full" if REAL else PROFILE["profile"]
 
     def __init__(self, portal, home):
         self.portal, self._home, self._running = portal, home, ExitStack()
@@ -40,7 +43,7 @@ class Site:
     def start(self):
         serving = serve_command(
             self._home,
-            profile="full",
+            profile=self.profile,
             transcripts="true",
             api_token=TOKEN,
             http_listen=self._address,
@@ -56,11 +59,6 @@ class Site:
 
     def token(self, name, role):
         return self.api.post("/tokens", json={"name": name, "role": role}).json()["token"]
-
-
-@pytest.fixture(scope="module")
-def voices(speech, models_dir):
-    return voices_of(speech)
 
 
 @pytest.fixture(scope="module")

@@ -119,7 +119,7 @@ def test_from_live_verdicts_to_marks_csv_and_error_rates(page, site, dial):
     page.get_by_role("link", name="Rates and health").click()
     expect(page.locator(".stat", has_text="False accepts")).to_contain_text("50%1 of 2 fraudulent calls")
     expect(page.get_by_role("img", name="Verified 1, Not a match 1")).to_be_visible()
-    expect(page.get_by_role("row", name="full")).to_contain_text("Healthy")
+    expect(page.get_by_role("row", name=site.profile)).to_contain_text("Healthy")
 
 
 def test_handling_a_call_by_keyboard_and_its_controls(page, dial):
@@ -142,16 +142,13 @@ def test_handling_a_call_by_keyboard_and_its_controls(page, dial):
         "What each system says": "Voice embedding",
         "Audio": " dB",
         "Timeline": "Verified",
-        "Transcript": re.compile(r"\w+ \w+"),
     }.items():
         expect(page.locator("h2", has_text=title).locator("+ div")).to_contain_text(text)
 
     press(page, "Pause")
     expect(verdict(page)).to_have_text("Paused")
     press(page, "Resume")
-    answer(page, "Challenge", "Start challenge")
-    expect(page.locator(".digits")).to_have_text(re.compile(r"^\d{6}$"))
-    expect(verdict(page)).to_have_text("Challenge")
+    expect(verdict(page)).to_have_text("Verified")
     press(page, "Transfer")
     page.get_by_role("dialog").get_by_label("To").fill("100")
     press(page.get_by_role("dialog"), "Transfer")
@@ -162,6 +159,16 @@ def test_handling_a_call_by_keyboard_and_its_controls(page, dial):
     answer(page, "Hang up", "Hang up")
     expect(verdict(page)).to_have_text("Ended")
     assert call.result(60)
+
+
+def test_a_calls_transcript_and_challenge(real_voices, page, dial):
+    dial("alice", "+14155550125", "alice")
+    row(page, "0125").click()
+    expect(verdict(page)).to_have_text("Verified")
+    expect(page.locator("h2", has_text="Transcript").locator("+ div")).to_contain_text(re.compile(r"\w+ \w+"))
+    answer(page, "Challenge", "Start challenge")
+    expect(page.locator(".digits")).to_have_text(re.compile(r"^\d{6}$"))
+    expect(verdict(page)).to_have_text("Challenge")
 
 
 def test_enrolling_a_caller_takes_consent_and_vouching(page, site, dial):

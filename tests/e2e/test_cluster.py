@@ -11,7 +11,7 @@ from support import kamailio
 from support.peers import sipp_call
 from support.postgres import postgres
 from support.redis import PATIENCE_SECONDS, eventually, redis_server, subscriber
-from support.service import address_of, serve_command, voices_of
+from support.service import address_of, serve_command
 from support.sip_peer import Phone
 
 from callprint.agent.store.keys import generate_key
@@ -37,8 +37,7 @@ class Node:
         assert (await self.api.post(f"/speakers/{speaker}/enrollments", **upload)).status_code == 201
 
 
-async def test_two_nodes_share_speakers_and_calls_and_outlast_the_loss_of_one(speech, tmp_path):
-    voices = voices_of(speech)
+async def test_two_nodes_share_speakers_and_calls_and_outlast_the_loss_of_one(voices, tmp_path):
     async with AsyncExitStack() as stack:
         redis = await stack.enter_async_context(redis_server())
         heard = await stack.enter_async_context(subscriber(redis.url))

@@ -16,15 +16,11 @@ from redis.asyncio import Redis
 from support.calls import self_signed
 from support.peers import baresip_call, sipp_call
 from support.redis import PATIENCE_SECONDS, eventually, subscriber
-from support.service import NUMBERS, PROFILE, address_of, llrs, serve_command, start_command, voices_of
+from support.service import NUMBERS, address_of, llrs, serve_command, start_command
 from support.sip_peer import Phone
+from support.voices import PROFILE
 
 from callprint.agent import Verifier
-
-
-@pytest.fixture
-def voices(speech):
-    return voices_of(speech)
 
 
 async def test_sipp_and_baresip_get_rolling_verdicts_that_equal_a_files(voices, tmp_path):

@@ -10,7 +10,7 @@ import pytest
 from support import kamailio, streams
 from support.peers import sipp_call, sipp_sdp
 from support.redis import eventually
-from support.service import llrs, serving, voices_of
+from support.service import llrs, serving
 from support.sip_peer import metadata, multipart
 
 EXACT = ("sip", "siprec", "audiosocket", "twilio", "freeswitch")
@@ -54,8 +54,7 @@ async def audiosocket_call(http, address, samples):
 
 
 @pytest.mark.skipif(not find_spec("pjsua2"), reason="needs the pjsua2 extra")
-async def test_every_source_gives_the_same_verdict(speech, tmp_path):
-    voices = voices_of(speech)
+async def test_every_source_gives_the_same_verdict(voices, tmp_path):
     samples = voices.call("alice")
     async with AsyncExitStack() as stack:
         pbx = await stack.enter_async_context(kamailio.registrar(tmp_path))

@@ -2,7 +2,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support.core import RATE, call_from, engine_of, enrollment, scaled
+from support.core import RATE, engine_of, scaled
+from support.voices import ANYONE, call_from, enrollment
 
 from callprint.models.spectra import band_limit
 from callprint.pipelines.frontend import words
@@ -48,8 +49,8 @@ def test_other_sounds_are_not_speech(sound):
     assert speech_share(scaled(sound)) == 0
 
 
-def test_speech_is_found_loud_or_quiet(speech):
-    call = call_from("ls-116").astype(float)
+def test_speech_is_found_loud_or_quiet():
+    call = call_from(ANYONE).astype(float)
     assert speech_share(scaled(call)) > 0.65
     assert speech_share(scaled(call, 150)) > 0.6
 
@@ -60,8 +61,8 @@ def test_ambient_recordings_are_hardly_ever_speech(speech):
     )
 
 
-def test_a_filled_gap_is_not_speech(speech):
-    samples = call_from("ls-116")[: 8 * RATE].copy()
+def test_a_filled_gap_is_not_speech():
+    samples = call_from(ANYONE)[: 8 * RATE].copy()
     samples[np.arange(len(samples)) // 160 % 10 == 0] = 0
     blocks = FrontEnd(engine_of("builtin").gate).whole(samples)
     spoken = np.concatenate([block.samples.reshape(-1, 80)[block.speech] for block in blocks])
@@ -70,8 +71,8 @@ def test_a_filled_gap_is_not_speech(speech):
 
 
 @pytest.mark.parametrize(("profile", "most_lag"), [("builtin", 12), ("full", 312)])
-def test_recognizers_settle_every_frame_once_without_waiting(speech, models_dir, profile, most_lag):
-    engine, recording = engine_of(profile, models_dir), enrollment("ls-116")
+def test_recognizers_settle_every_frame_once_without_waiting(engine_for, profile, most_lag):
+    engine, recording = engine_for(profile), enrollment(ANYONE)
     blocks, recognizer, settled = (
         FrontEnd(engine.gate).whole(recording.samples[: 15 * RATE]),
         engine.recognizer(),

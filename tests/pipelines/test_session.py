@@ -3,20 +3,8 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from support.core import (
-    RATE,
-    Call,
-    accumulate,
-    call_from,
-    dev_rows,
-    engine_of,
-    enrollment,
-    gallery_of,
-    men,
-    run,
-    scaled,
-    voiceprint,
-)
+from support.core import RATE, Call, accumulate, engine_of, gallery_of, run, scaled, usual_engine, voiceprint
+from support.voices import call_from, cast, dev_rows, enrollment
 
 from callprint.models.pretrained import CAMPPLUS, VOSK
 from callprint.pipelines.decision.evidence import ScoreRequest
@@ -29,13 +17,13 @@ from callprint.pipelines.speakers.voiceprint import Recording
 
 
 @pytest.fixture(scope="module")
-def engine(speech, models_dir):
-    return engine_of("fast", models_dir)
+def engine():
+    return usual_engine()
 
 
 @pytest.fixture(scope="module")
-def speakers(speech):
-    return men(12)
+def speakers():
+    return cast(12)
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +60,7 @@ def test_the_verdict_firms_up_while_the_caller_talks(gallery, ann):
 
 
 @pytest.mark.parametrize("index", range(8))
-def test_every_speaker_is_accepted_on_some_call_and_mistaken_on_none(gallery, speakers, index):
+def test_every_speaker_is_accepted_on_some_call_and_mistaken_on_none(real_voices, gallery, speakers, index):
     speaker = speakers[index]
     for row in (row for row in dev_rows() if (row.speaker, row.role) == (speaker, "test")):
         updates = run(gallery, read_audio(row.path), speaker)
@@ -85,8 +73,8 @@ def test_every_speaker_is_accepted_on_some_call_and_mistaken_on_none(gallery, sp
 
 @pytest.mark.parametrize("profile", ["builtin", "fast"])
 @pytest.mark.parametrize("enrolled", [1, 5])
-def test_strangers_are_neither_accepted_nor_matched(models_dir, speakers, profile, enrolled):
-    gallery = gallery_of(engine_of(profile, models_dir), speakers[:enrolled])
+def test_strangers_are_neither_accepted_nor_matched(engine_for, speakers, profile, enrolled):
+    gallery = gallery_of(engine_for(profile), speakers[:enrolled])
     for stranger in speakers[8:]:
         updates = run(gallery, call_from(stranger), speakers[0])
         assert updates[-1].llr is not None
@@ -235,7 +223,7 @@ def test_memory_stays_flat_as_a_call_goes_on(gallery, ann):
     assert sizes[-1] < 2_000_000
 
 
-def test_a_challenge_that_cannot_run_means_undecided(models_dir, speakers, ann, tmp_path):
+def test_a_challenge_that_cannot_run_means_undecided(real_voices, models_dir, speakers, ann, tmp_path):
     CAMPPLUS.path(tmp_path).symlink_to(CAMPPLUS.path(models_dir))
     VOSK.path(tmp_path).mkdir()  # and nothing in it
     session = Call(gallery_of(engine_of("fast", tmp_path), speakers[:8]), ann)
@@ -261,8 +249,8 @@ def test_a_challenge_allows_one_slip_in_six_digits(said, found):
     assert not find("4391", "4381")
 
 
-def test_words_stop_once_a_voice_is_known_unless_they_are_wanted(models_dir, ann):
-    engine, samples = engine_of("full", models_dir), np.tile(call_from(ann), 2)[: 52 * RATE]
+def test_words_stop_once_a_voice_is_known_unless_they_are_wanted(engine_for, ann):
+    engine, samples = engine_for("full"), np.tile(call_from(ann), 2)[: 52 * RATE]
     gallery = gallery_of(engine, [ann])
     steps = accumulate(engine, {ann: gallery.models(ann)}, samples)
     late = [step for step in steps if step.statistics.voice_seconds > 32]

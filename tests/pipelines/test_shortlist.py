@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from support.core import engine_of, voiceprint
+from support.voices import ANYONE
 
 from callprint.models.cohort import voice_of
 from callprint.models.embedding import unit
@@ -11,7 +12,7 @@ from callprint.pipelines.speakers.shortlist import Shortlist
 
 
 @pytest.fixture(scope="module")
-def engine(speech):
+def engine():
     return engine_of("builtin")
 
 
@@ -24,7 +25,7 @@ def voices(engine):
 def gallery_with(engine, voices, loaded, watchlist=()):
     def load(speaker):
         loaded.append(speaker)
-        return voiceprint(engine, "ls-116").detail
+        return voiceprint(engine, ANYONE).detail
 
     summaries = {str(row): voice_of(voice, 0).tobytes() for row, voice in enumerate(voices)}
     return Gallery(engine, summaries, load, watchlist)

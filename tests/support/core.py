@@ -1,4 +1,4 @@
-"""Engines, galleries and real speech for tests of the core, each made once."""
+"""Engines, galleries and calls for tests of the core, each made once."""
 
 from functools import cache
 from pathlib import Path
@@ -13,15 +13,13 @@ from callprint.pipelines.decision.state import CallState
 from callprint.pipelines.decision.verification import Verification
 from callprint.pipelines.engine import Engine
 from callprint.pipelines.enrollment import derive
-from callprint.pipelines.evaluation.manifest import read_manifest
-from callprint.pipelines.frontend.audio import read_audio
 from callprint.pipelines.session import Session
 from callprint.pipelines.speakers.accumulator import Accumulator
 from callprint.pipelines.speakers.gallery import Gallery
-from callprint.pipelines.speakers.voiceprint import Recording
+
+from .voices import MODELS, PROFILE, REAL, enrollment
 
 RATE = 8000
-SPEECH = Path(__file__).resolve().parents[3] / "shared" / "speech"
 
 
 @cache
@@ -29,24 +27,9 @@ def engine_of(profile, models=Path("no-models")):
     return Engine(profile, models, Path("no-home"))
 
 
-@cache
-def dev_rows():
-    return read_manifest(SPEECH / "dev.csv")
-
-
-def men(count):
-    return [row.speaker for row in dev_rows() if row.role == "enroll" and row.gender == "M"][:count]
-
-
-@cache
-def enrollment(speaker):
-    row = next(row for row in dev_rows() if (row.speaker, row.role) == (speaker, "enroll"))
-    return Recording(read_audio(row.path), row.text, row.audio)
-
-
-@cache
-def call_from(speaker, condition="matched"):
-    return read_audio(next(r.path for r in dev_rows() if (r.speaker, r.condition) == (speaker, condition)))
+def usual_engine():
+    """The one that goes with the voices."""
+    return engine_of(PROFILE["profile"], MODELS) if REAL else engine_of(PROFILE["profile"])
 
 
 @cache
@@ -55,7 +38,7 @@ def voiceprint(engine, speaker):
 
 
 def gallery_of(engine, speakers, watchlist=()):
-    """`speakers` are dev speakers, or map ids to them."""
+    """`speakers` are those of `voices`, or map ids to them."""
     speakers = speakers if isinstance(speakers, dict) else {speaker: speaker for speaker in speakers}
     prints = {name: voiceprint(engine, speaker) for name, speaker in speakers.items()}
     summaries = {name: made.summary for name, made in prints.items()}

@@ -1,11 +1,8 @@
-"""A home with real voices enrolled, a service on it, and calls that a test speaks into."""
+"""A home with two voices enrolled, a service on it, and calls that a test speaks into."""
 
 import asyncio
-import functools
-import os
 import shutil
 import sys
-import tempfile
 import uuid
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -16,28 +13,24 @@ from callprint.agent import Verifier
 from callprint.agent.events import event_schema
 from callprint.agent.node.service import Service
 from callprint.agent.settings import load_settings
-from callprint.pipelines.frontend.audio import read_audio
 from callprint.telephony.call import Call, Details, TelephonyError
 
 from .peers import as_g711
 from .redis import PATIENCE_SECONDS, eventually, subscriber
+from .voices import CALLS_START, PEOPLE, PROFILE, long_recording
 
-PEOPLE = {"alice": "ls-3536", "bob": "ls-2428", "carol": "ls-1673", "dave": "ls-174"}
 NUMBERS = {"alice": "+14155550101", "bob": "+14155550102"}
-PROFILE = {"profile": "builtin"}
-if models := os.environ.get("CALLPRINT_TEST_MODELS"):
-    PROFILE |= {"profile": "fast", "models": str(Path(models).resolve())}
 LOCAL = {"sip_listen": "127.0.0.1:0", "http_listen": "127.0.0.1:0", "workers": 1}
 ENROLLED_SAMPLES = 20 * 8000
 
 
 class Voices:
-    """Alice and Bob are enrolled on the start of a recording, and `call` with the rest of it."""
+    """Alice and Bob are enrolled on the start of a recording, and `call` with a later part of it."""
 
-    def __init__(self, speech):
-        self.whole = {name: read_audio(speech / f"dev/{id}/enroll.opus") for name, id in PEOPLE.items()}
-        self._template = tempfile.TemporaryDirectory()
-        with Verifier(home=self._template.name, **PROFILE) as verifier:
+    def __init__(self, template):
+        self.whole = {name: long_recording(id) for name, id in PEOPLE.items()}
+        self._template = template
+        with Verifier(home=self._template, **PROFILE) as verifier:
             for name, number in NUMBERS.items():
                 verifier.enroll(name, self.enrollment(name), consent="for the tests", numbers=[number])
 
@@ -46,13 +39,12 @@ class Voices:
 
     def call(self, name, seconds=None):
         seconds = seconds or (10 if name == "carol" else 6)
-        return as_g711(self.whole[name][ENROLLED_SAMPLES:][: seconds * 8000])
+        return as_g711(self.whole[name][CALLS_START * 8000 :][: seconds * 8000])
 
     def home(self, folder):
-        return Path(shutil.copytree(self._template.name, folder / "home"))
+        return Path(shutil.copytree(self._template, folder / "home"))
 
 
-voices_of = functools.cache(Voices)
 check_event = jsonschema.Draft202012Validator(event_schema() | {"additionalProperties": False}).validate
 
 
