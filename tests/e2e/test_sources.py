@@ -12,6 +12,9 @@ from support.peers import sipp_call, sipp_sdp
 from support.redis import eventually
 from support.service import llrs, serving
 from support.sip_peer import metadata, multipart
+from support.voices import PROFILE
+
+from callprint.agent import Verifier
 
 EXACT = ("sip", "siprec", "audiosocket", "twilio", "freeswitch")
 STREAMS = {
@@ -83,6 +86,7 @@ async def test_every_source_gives_the_same_verdict(voices, tmp_path):
         for source in (*EXACT, "webrtc", "pjsua2"):
             ended = await heard.wait(source=source, type="call.ended")
             assert (source, ended["claim"], ended["decision"]) == (source, "alice", "accept")
-        from_file = llrs(await service.verify(samples, "alice", "call.wav", "tests"))
+        with Verifier(home=service.settings.home, **PROFILE) as verifier:
+            from_file = llrs(verifier.stream("alice").events([samples]))
         for source in EXACT:
             assert llrs(heard.where(source=source)) == pytest.approx(from_file, abs=0.05), source

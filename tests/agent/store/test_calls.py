@@ -58,7 +58,7 @@ def test_each_decided_claim_of_a_call_is_recorded(store):
     course = CallSummary(ended("alice", "reject"))
     for claim, decision in (("alice", "accept"), ("bob", "reject"), ("bob", "undecided")):
         course.add(ended(claim, decision))
-    store.calls.record(ended(), course=course)
+    store.calls.record(ended(), summary=course)
     verdicts = {(each.speaker, each.detail["decision"]) for each in store.audit.search().items}
     assert verdicts == {("alice", "reject"), ("alice", "accept"), ("bob", "reject"), (None, "no_claim")}
     assert store.calls.search(CallFilter(speaker="alice")).total == 1

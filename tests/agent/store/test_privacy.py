@@ -111,7 +111,7 @@ def test_erasure_reaches_the_history_and_spares_other_peoples_calls(store):
     store.privacy.erase("alice", actor="tester")
     assert store.audit.search(speaker="alice").items[0].action == "erased"
     store.calls.record(late)
-    store.calls.record(ended(), course=going_on)
+    store.calls.record(ended(), summary=going_on)
     [left] = store.calls.search(CallFilter()).items
     assert (left["call_id"], left["candidates"]) == (bobs["call_id"], candidates("bob"))
     with pytest.raises(NotFoundError):

@@ -58,7 +58,7 @@ def test_the_directory_reads_only_what_changed(store):
     store.privacy.erase("bob", actor="tester")
     add(store, "bob", legal_basis="fraud")
     assert directory.refresh() == {"alice", "bob"}
-    assert (directory.erasure.speakers, directory.watchlist) == ({"alice"}, {"bob"})
+    assert (directory.erasure.speakers, directory.watchlist) == ({"alice", "bob"}, {"bob"})
     assert directory.summaries == {"bob": b"summary of bob"}
     assert directory.standing("alice") == "not_enrolled"
 

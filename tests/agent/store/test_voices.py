@@ -119,7 +119,7 @@ def test_new_models_rebuild_the_claimed_then_the_watchlist_then_the_latest(store
     assert store.voices.voiceprint("idle", MODELS) == voiceprint("idle")
     old = store.directory(MODELS)
     assert store.voices.prune(["models-2"]) == 4
-    assert len(old.speakers.refresh()) == 4
+    assert len(old.refresh()) == 4
     assert old.summaries == {}
 
 
