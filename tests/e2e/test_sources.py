@@ -10,8 +10,11 @@ import pytest
 from support import kamailio, streams
 from support.peers import sipp_call, sipp_sdp
 from support.redis import eventually
-from support.service import llrs, serving, voices_of
+from support.service import llrs, serving
 from support.sip_peer import metadata, multipart
+from support.voices import PROFILE
+
+from callprint.agent import Verifier
 
 EXACT = ("sip", "siprec", "audiosocket", "twilio", "freeswitch")
 STREAMS = {
@@ -54,8 +57,7 @@ async def audiosocket_call(http, address, samples):
 
 
 @pytest.mark.skipif(not find_spec("pjsua2"), reason="needs the pjsua2 extra")
-async def test_every_source_gives_the_same_verdict(speech, tmp_path):
-    voices = voices_of(speech)
+async def test_every_source_gives_the_same_verdict(voices, tmp_path):
     samples = voices.call("alice")
     async with AsyncExitStack() as stack:
         pbx = await stack.enter_async_context(kamailio.registrar(tmp_path))
@@ -84,6 +86,7 @@ async def test_every_source_gives_the_same_verdict(speech, tmp_path):
         for source in (*EXACT, "webrtc", "pjsua2"):
             ended = await heard.wait(source=source, type="call.ended")
             assert (source, ended["claim"], ended["decision"]) == (source, "alice", "accept")
-        from_file = llrs(await service.verify(samples, "alice", "call.wav", "tests"))
+        with Verifier(home=service.settings.home, **PROFILE) as verifier:
+            from_file = llrs(verifier.stream("alice").events([samples]))
         for source in EXACT:
             assert llrs(heard.where(source=source)) == pytest.approx(from_file, abs=0.05), source
