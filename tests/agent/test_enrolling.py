@@ -6,6 +6,7 @@ from callprint.agent.speakers import enrolling
 from callprint.agent.speakers.enrolling import enroll_speaker
 from callprint.agent.speakers.rebuilding import rebuild, rebuild_speaker
 from callprint.agent.speakers.roster import Roster
+from callprint.agent.speakers.similar import check_stored
 from callprint.agent.store import Store
 from callprint.agent.store.voices import Enrollment
 from callprint.pipelines.decision.policy import Policy
@@ -118,3 +119,18 @@ def test_a_speaker_left_with_a_scrap_of_speech_is_no_longer_enrolled(store, engi
     store.voices.remove("bob", store.voices.recordings("bob")[0].id, actor="tester")
     assert (rebuild(roster_of(store, engine)), store.voices.stale(engine.fingerprint)) == (0, [])
     assert store.speakers.get("bob").status == "not_enrolled"
+
+
+def test_an_account_that_sounds_like_a_watchlist_entry_is_flagged(store, engine, voices):
+    roster = roster_of(store, engine)
+
+    def flagged():
+        return [entry.speaker for entry in store.audit.search(action="sounds_watchlisted").items]
+
+    for speaker, voice in (("bob", voices[0]), ("eve", voices[2]), ("robert", voices[1])):
+        enroll_speaker(roster, request(speaker, voice))
+    assert flagged() == []
+    store.watchlist.watch("robert", "fraud", actor="tester")
+    assert check_stored(roster, "robert", "tester") == ["robert sounds like bob, who is already enrolled"]
+    enroll_speaker(roster, request("listed", voices[2], legal_basis="fraud"))
+    assert flagged() == ["eve", "bob"]

@@ -91,6 +91,18 @@ async def test_an_accept_is_withheld_while_any_audio_has_waited_too_long(accepte
     assert accepted.event["decision"] == "accept"
 
 
+async def test_a_call_that_ends_long_after_its_last_audio_keeps_its_verdict(accepted):
+    accepted.call.put_audio(HALF_SECOND[:2000])
+    await accepted.wait(10 * STALL_SECONDS)
+    accepted.call.end("peer_hangup")
+    await settle()
+    await accepted.catch_up()
+    assert (accepted.live.reporter.verification.evidence.end, accepted.event["decision"]) == (
+        10_000,
+        "accept",
+    )
+
+
 async def test_the_watchlist_alert_outlives_the_worker(accepted):
     await accepted.talk(also=["eve"])
     accepted.worker.die()
@@ -148,6 +160,8 @@ async def test_dropped_audio_is_marked_where_it_was_dropped():
 class SlowJobs:
     """Prepares an enrollment once it is let."""
 
+    see_through = staticmethod(asyncio.create_task)
+
     def __init__(self):
         self.started, self.may_finish = asyncio.Event(), asyncio.Event()
 
@@ -177,6 +191,31 @@ async def test_the_watchlist_alert_stops_an_enrollment_whose_job_is_running(
         )
 
 
+async def test_nothing_is_enrolled_until_the_call_is_scored_as_far_as_the_vouch(monkeypatch, tmp_path):
+    jobs = SlowJobs()
+    async with Scripted(monkeypatch, tmp_path, jobs) as call:
+        await call.talk(60)
+        await call.say(20)
+        call.live.enroll(Enrollment("dave", [], "desk", "said yes"))
+        for _ in range(19):
+            await call.answer()
+        assert not jobs.started.is_set()
+        await call.answer()
+        assert jobs.started.is_set()
+        call.live._enrollment._saving.cancel()
+
+
+async def test_too_little_speech_is_not_stored_before_the_call_ends():
+    jobs, reported = Mock(), []
+    enrollment = CallEnrollment(jobs, None, lambda progress: reported.append(progress["state"]))
+    enrollment.begin(Enrollment("dave", [], "desk", "said yes"), 0)
+    for second in range(90):
+        enrollment.add(second, 0.1, SECOND)
+    enrollment.interrupt("this voice is on the watchlist")
+    await enrollment.finish()
+    assert (reported[-1], jobs.mock_calls) == ("failed", [])
+
+
 async def test_an_enrollment_that_is_already_being_committed_is_not_reported_as_failed():
     committing, go_on, reported = threading.Event(), threading.Event(), []
 
@@ -186,9 +225,9 @@ async def test_an_enrollment_that_is_already_being_committed_is_not_reported_as_
         go_on.wait()
         return Enrolled("dave", 1, True, 20.0)
 
-    jobs = Mock(run=AsyncMock(return_value=Mock(save=save)))
+    jobs = Mock(see_through=asyncio.create_task, run=AsyncMock(return_value=Mock(save=save)))
     enrollment = CallEnrollment(jobs, None, lambda progress: reported.append(progress["state"]))
-    enrollment.begin(Enrollment("dave", [], "desk", "said yes"))
+    enrollment.begin(Enrollment("dave", [], "desk", "said yes"), 0)
     enrollment.add(0, GOAL_SECONDS, HALF_SECOND)
     enrollment.add(1, UNSURE_SECONDS, HALF_SECOND)
     await asyncio.to_thread(committing.wait)
@@ -200,9 +239,12 @@ async def test_an_enrollment_that_is_already_being_committed_is_not_reported_as_
 
 
 async def test_the_last_words_before_a_hangup_are_not_enrolled_however_long_the_silence():
-    jobs = Mock(run=AsyncMock(return_value=Mock(save=lambda *_: Enrolled("dave", 1, False, 3.0))))
+    jobs = Mock(
+        see_through=asyncio.create_task,
+        run=AsyncMock(return_value=Mock(save=lambda *_: Enrolled("dave", 1, False, 3.0))),
+    )
     enrollment = CallEnrollment(jobs, None, Mock())
-    enrollment.begin(Enrollment("dave", [], "desk", "said yes"))
+    enrollment.begin(Enrollment("dave", [], "desk", "said yes"), 0)
     for second, speech in enumerate([1] * (3 + UNSURE_SECONDS) + [0] * 10):
         enrollment.add(second, speech, SECOND)
     await enrollment.finish()

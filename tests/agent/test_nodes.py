@@ -8,6 +8,7 @@ import socket
 import numpy as np
 import pytest
 from support.postgres import postgres
+from support.records import MODELS, add
 from support.redis import decisions, eventually, redis_server, state
 from support.service import NUMBERS, Line, serving
 from support.voices import PROFILE
@@ -16,8 +17,10 @@ from callprint.agent import Verifier
 from callprint.agent.bus import cluster, requests
 from callprint.agent.bus.cluster import CallError
 from callprint.agent.speakers import rebuilding
+from callprint.agent.speakers.sync import DetailReader
 from callprint.agent.store import Store
 from callprint.agent.store.calls import CallFilter
+from callprint.agent.store.schema import voiceprints
 from callprint.models.shipped import SHIPPED
 
 
@@ -173,3 +176,14 @@ async def test_a_stalled_browser_or_subscriber_holds_up_nobody(voices, tmp_path,
             ended = await line.say(voices.call("alice")).finish(heard)
             assert ended["decision"] == "accept"
             assert stalled._unread.qsize() == 1
+
+
+async def test_a_damaged_voiceprint_holds_up_no_other(tmp_path):
+    with Store(tmp_path) as store:
+        for speaker in ("alice", "bob"):
+            add(store, speaker)
+        with store.database.write() as sql:
+            sql.execute(voiceprints.update().where(voiceprints.c.speaker == "bob").values(detail=bytes(64)))
+        read = DetailReader(store, 1)
+        for _ in range(3):
+            assert [await read(speaker, MODELS) for speaker in ("bob", "alice")] == [None, b"detail of alice"]

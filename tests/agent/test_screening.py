@@ -1,11 +1,13 @@
 import asyncio
 import uuid
+from unittest.mock import AsyncMock, Mock
 
 import numpy as np
 import pytest
 import pytest_asyncio
 from support.calls import likeness
 from support.redis import eventually
+from support.scripted import Scripted, settle
 from support.service import LOCAL, Line, serving
 from support.sip_peer import Phone, receive
 from support.streams import audiosocket_bytes
@@ -16,9 +18,10 @@ from callprint.agent.calls import screening
 from callprint.agent.calls.prompts import Prompts
 from callprint.agent.calls.scoring import CallScoring
 from callprint.agent.node.service import Service
-from callprint.agent.rules import Rule
+from callprint.agent.rules import Rule, Screening
 from callprint.agent.settings import load_settings
 from callprint.models.errors import CallprintError
+from callprint.pipelines.decision.evidence import Evidence, Score
 from callprint.telephony.media.codecs import MU_LAW
 
 in_module_loop = pytest.mark.asyncio(loop_scope="module")
@@ -186,3 +189,30 @@ async def test_rules_that_cannot_work_stop_the_start(tmp_path, change, message):
     with pytest.raises(CallprintError, match=message):
         async with Service(load_settings(home=tmp_path, screening=RULES | change, **LOCAL)):
             pass
+
+
+@pytest.mark.parametrize(("listed_llr", "rule"), [(40, "watchlist"), (-9, "reject"), (1, "reject")])
+async def test_a_reject_rule_waits_while_the_voice_may_be_a_listed_one(
+    monkeypatch, tmp_path, listed_llr, rule
+):
+    rules = [{"when": "reject", "hangup": True}, {"when": "watchlist", "hangup": True}]
+    rules = Screening(default={"transfer": "100"}, rules=rules)
+    async with Scripted(monkeypatch, tmp_path) as call:
+        call.call.play = AsyncMock()
+        await call.begin(screening.Screener(rules, Mock(), call.live).run())
+
+        async def decided(seconds, eve):
+            scores = (Score("eve", b"eve", eve, 7), Score("alice", b"alice", -9, 7))
+            call.live.reporter.take(
+                Evidence(
+                    "alice", speech_seconds=seconds, embedding_seconds=seconds, scores=scores, reject_at=-4
+                )
+            )
+            await settle()
+            return call.event["screening"]["rule"]
+
+        assert (await decided(1, -1), call.event["decision"]) == (None, "reject")
+        if await decided(4, listed_llr) is None:
+            assert listed_llr == 1
+            await call.wait(rules.listen_seconds + 1)
+        assert call.event["screening"]["rule"] == rule

@@ -158,6 +158,4 @@ async def test_an_accept_needs_fresh_evidence_for_the_present_claim_and_sender(m
                 seen[event["reason"] or event["decision"]] += 1
             assert [each["seq"] for each in call.heard] == list(range(1, len(call.heard) + 1))
     assert seen["accept"] > 100
-    assert {"scoring has fallen behind", "the speaker changed", "the challenge has not been passed"} <= set(
-        seen
-    )
+    assert {"scoring has fallen behind", "the speaker changed", "challenge pending"} <= set(seen)

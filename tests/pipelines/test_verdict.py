@@ -2,6 +2,7 @@
 
 import math
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -98,3 +99,47 @@ def test_all_of_a_calls_attempts_spend_no_more_than_the_rate(seed):
         assert decide(state, scored, REGISTRY, RATE) == (state, verdict)
         chances[voice, state.claim] = RATE * math.exp(7 - verdict.accept_at)
     assert 0.99 * RATE < sum(chances.values()) < RATE
+
+
+@pytest.mark.parametrize(
+    ("listed", "llr", "claim_llr", "decision"),
+    [
+        *[(1, -0.1, 20, "accept"), (1, 0.1, None, "undecided")],
+        *[(100, 4, -9, "accept"), (100, 5, -9, "undecided"), (100, 4, 6, "undecided")],
+    ],
+)
+def test_an_accept_is_withheld_while_a_listed_voice_explains_the_call(listed, llr, claim_llr, decision):
+    alice, scores = (
+        call(),
+        (Score("alice", b"alice", 30, 7), Score("eve", b"eve", llr, 7, claim_llr=claim_llr)),
+    )
+    verdict = alice.take(evidence()._replace(scores=scores, listed=listed))
+    assert (verdict.decision, bool(verdict.match), verdict.alerts) == (decision, decision == "accept", ())
+    assert alice.take(evidence(alice=30, eve=-1)).decision == "accept"
+
+
+def test_no_favour_is_given_while_a_listed_voice_cannot_be_scored():
+    rebuilding = Verification(replace(REGISTRY, unscored_watchlist={"mallory"}), RATE, CallState("alice"))
+    for verdict in (
+        rebuilding.take(evidence(alice=30)),
+        call().take(evidence(alice=30)._replace(unreadable=("eve",))),
+    ):
+        assert (verdict.reason, verdict.match) == ("a listed voice cannot be checked yet", None)
+    assert call().take(evidence(alice=30)._replace(unreadable=("bob",))).decision == "accept"
+
+
+def test_nothing_that_raises_the_accept_threshold_makes_the_watchlist_alert_harder():
+    alice = call()
+    alice.take(evidence())
+    alice.change(alice.state.with_sender(1))
+    scores = (Score("eve", b"eve", 8, 7, margin=3), Score("alice", b"alice", 8, 7, margin=3))
+    verdict = alice.take(evidence(sender=1)._replace(scores=scores))
+    assert (verdict.alerts[0], verdict.accept_at > 10) == ("watchlist", True)
+
+
+def test_a_match_does_not_pass_to_a_new_voiceprint():
+    registry = Registry({"alice": b"alice"})
+    unclaimed = Verification(registry, RATE, CallState())
+    assert unclaimed.take(evidence(None, alice=30)).match == "alice"
+    registry.summaries["alice"] = b"new"
+    assert unclaimed.take(evidence(None)._replace(scores=(Score("alice", b"new", 0.5, 7),))).match is None

@@ -113,7 +113,7 @@ def test_new_models_rebuild_the_claimed_then_the_watchlist_then_the_latest(store
     add(store, "watched", legal_basis="fraud")
     store.calls.record(ended("regular", "accept"))
     assert store.voices.stale(MODELS) == []
-    assert store.voices.stale("models-2", ["claimed"]) == ["claimed", "watched", "regular", "idle"]
+    assert store.voices.stale("models-2") == ["watched", "regular", "claimed", "idle"]
     store.voices.cache("idle", store.voices.read("idle").version, "models-2", voiceprint("new"))
     assert "idle" not in store.voices.stale("models-2")
     assert store.voices.voiceprint("idle", MODELS) == voiceprint("idle")
