@@ -162,10 +162,9 @@ def watch(settings: "Settings", speaker: str, basis: str, days: int) -> None:
     """Put an enrolled voice on the watchlist, or renew its entry."""
     from ..speakers.similar import check_stored
 
-    roster = opened_roster(settings)
-    watched = roster.store.watchlist.watch(speaker, basis, days, actor=actor())
+    watched = opened(settings).watchlist.watch(speaker, basis, days, actor=actor())
     say(f"{speaker} is on the watchlist until {watched.watched_until:%Y-%m-%d}.")
-    for warning in check_stored(roster, speaker, actor()):
+    for warning in check_stored(opened_roster(settings), speaker, actor()):
         say(f"Warning: {warning}", err=True)
 
 

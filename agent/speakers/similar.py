@@ -6,7 +6,6 @@ from typing import NamedTuple
 from ...pipelines.enrollment import similar_voices
 from ...pipelines.speakers.voiceprint import Voiceprint
 from ..store import Store
-from .rebuilding import rebuild_speaker
 from .roster import Roster
 
 
@@ -42,8 +41,9 @@ def flag_accounts(store: Store, similar: Iterable[Similar], actor: str) -> None:
 
 def check_stored(roster: Roster, speaker: str, actor: str) -> list[str]:
     """Flags and warnings for a speaker who has just been imported or listed."""
-    rebuild_speaker(roster, speaker)
     voiceprint = roster.store.voices.voiceprint(speaker, roster.engine.fingerprint)
-    similar = find_similar(roster, speaker, voiceprint) if voiceprint else []
+    if voiceprint is None:
+        return [f"{speaker} was not compared with the others, as their voiceprint is still to be rebuilt"]
+    similar = find_similar(roster, speaker, voiceprint)
     flag_accounts(roster.store, similar, actor)
     return [each.warning for each in similar]

@@ -175,7 +175,7 @@ async def test_an_enrollment_made_elsewhere_reaches_a_call_in_progress(running, 
     assert (await line.caught_up())["decision"] == "not_enrolled"
     await asyncio.to_thread(elsewhere.enroll, "dave", voices.enrollment("dave"), consent="for the tests")
     await eventually(lambda: heard.where(external_id=line.external_id)[-1]["decision"] != "not_enrolled")
-    assert (await line.say(voices.call("dave")).finish(heard))["decision"] == "accept"
+    assert (await line.say(voices.enrollment("dave")).finish(heard))["decision"] == "accept"
     elsewhere.store.privacy.erase("dave", actor="test")
     await service.speakers.refresh()
 

@@ -106,5 +106,7 @@ def test_a_transcript_changes_the_adapted_models_and_must_fit(engine):
 def test_a_voice_that_is_already_enrolled_is_recognized(engine):
     speakers = cast(9)
     gallery = gallery_of(engine, speakers[:8])
-    assert similar_voices(gallery, derive(engine, [Recording(call_from(speakers[2]))])) == [speakers[2]]
-    assert similar_voices(gallery, voiceprint(engine, speakers[8])) == []
+    assert similar_voices(gallery, derive(engine, [Recording(call_from(speakers[2]))]).summary) == [
+        speakers[2]
+    ]
+    assert similar_voices(gallery, voiceprint(engine, speakers[8]).summary) == []

@@ -68,7 +68,7 @@ class Written:
     tokens: dict
     answers: dict  # by path
     export: dict
-    accept_at: float
+    genuine: dict  # the last event of a call
 
 
 def bearer(token):
@@ -143,7 +143,7 @@ def written(request, tmp_path_factory):
         export, answers = exported_speech(http, "alice"), read_back(http)
     backup = tmp_path_factory.mktemp("backups") / "backup.db"
     site.command("backup", backup)
-    return Written(site, backup, tokens, answers, export, genuine["accept_at"])
+    return Written(site, backup, tokens, answers, export, genuine)
 
 
 @dataclass(frozen=True)
@@ -215,7 +215,9 @@ def test_tokens_keep_their_roles_and_a_revoked_one_stays_so(written, upgraded):
 def test_a_call_from_a_stored_number_is_accepted_at_the_sites_own_thresholds(written, upgraded):
     ended = call(upgraded.http, upgraded.sip, "alice", caller=NUMBERS["alice"])
     assert (ended["claim"], ended["decision"], ended["reject_at"]) == ("alice", "accept", REJECT_AT)
-    assert ended["accept_at"] == pytest.approx(written.accept_at, abs=0.05)
+    assert ended["llr"] == pytest.approx(written.genuine["llr"], abs=0.05)
+    # The margin for a voice that is unlike the cohort can only add to the calibration's threshold.
+    assert -0.05 < ended["accept_at"] - written.genuine["accept_at"] < 0.25
 
 
 def test_each_speaker_is_treated_as_their_standing_demands(upgraded):

@@ -107,13 +107,13 @@ def test_one_speakers_voice_cannot_be_put_under_another(store):
     assert list(store.directory(MODELS).summaries) == ["mallory"]
 
 
-def test_new_models_rebuild_the_claimed_then_the_watchlist_then_the_latest(store):
-    for speaker in ("claimed", "regular", "idle"):
+def test_new_models_rebuild_the_watchlist_then_the_latest(store):
+    for speaker in ("regular", "idle"):
         add(store, speaker)
     add(store, "watched", legal_basis="fraud")
     store.calls.record(ended("regular", "accept"))
     assert store.voices.stale(MODELS) == []
-    assert store.voices.stale("models-2") == ["watched", "regular", "claimed", "idle"]
+    assert store.voices.stale("models-2") == ["watched", "regular", "idle"]
     store.voices.cache("idle", store.voices.read("idle").version, "models-2", voiceprint("new"))
     assert "idle" not in store.voices.stale("models-2")
     assert store.voices.voiceprint("idle", MODELS) == voiceprint("idle")
