@@ -359,7 +359,8 @@ async def test_a_caller_is_enrolled_across_two_calls(running, voices):
     held = service.store.voices.recordings("newcomer")
     assert [(each.recorded_by, each.consent) for each in held] == [("desk-4", "said yes")] * 2
     await service.speakers.refresh()
-    await (await accepted(running, voices, "dave", "newcomer")).finish(heard)
+    again = Line(service, claim="newcomer").say(voices.call("dave", 20))
+    assert (await again.finish(heard))["decision"] == "accept"
     service.store.privacy.erase("newcomer", actor="test")
     await service.speakers.refresh()
 

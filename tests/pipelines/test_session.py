@@ -87,7 +87,7 @@ def test_an_impostor_is_rejected(gallery, ann, ben):
     assert (last.decision, last.match) == ("reject", ben)
 
 
-def test_a_stranger_stays_unknown_among_500(engine, speakers):
+def test_a_stranger_stays_unknown_among_500(real_voices, engine, speakers):
     detail, background = voiceprint(engine, speakers[0]).detail, engine.space.background.embeddings[:499]
     summaries = {f"s{at}": np.append(vector, np.float32(0)).tobytes() for at, vector in enumerate(background)}
     summaries["known"] = voiceprint(engine, speakers[2]).summary
