@@ -51,9 +51,17 @@ class Calibration:
     def _ceilings(self) -> np.ndarray:
         return np.array([self.ceilings.get(system, np.inf) for system in self.systems])
 
+    @cached_property
+    def _measured(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.log1p(self.cohort_sizes), np.array(self.accept_at)
+
+    @cached_property
+    def _centres(self) -> np.ndarray:
+        return np.array(self.centres)
+
     def centred(self, scores: np.ndarray) -> np.ndarray:
         """A system with no score yet says nothing."""
-        return np.where(np.isnan(scores), 0, np.minimum(scores, self._ceilings) - self.centres)
+        return np.where(np.isnan(scores), 0, np.minimum(scores, self._ceilings) - self._centres)
 
     def shares(self, scores: np.ndarray, seconds: np.ndarray | float, cohort_sizes: np.ndarray) -> np.ndarray:
         """[..., system], summing to the LLR."""
@@ -65,8 +73,8 @@ class Calibration:
 
     def accept_threshold(self, cohort_sizes: np.ndarray, seconds: np.ndarray | float) -> np.ndarray:
         """At REFERENCE_RATE, after so many seconds of a voice."""
-        measured = np.interp(np.log1p(cohort_sizes), np.log1p(self.cohort_sizes), self.accept_at)
-        return measured + self.early_margin(seconds)
+        measured = np.interp(np.log1p(cohort_sizes), *self._measured)
+        return measured + (self.early_margin(seconds) if self.caution else 0 * seconds)
 
 
 def read_calibrations(folder: Path) -> list[Calibration]:

@@ -5,16 +5,16 @@ from functools import partial
 import numpy as np
 
 from .graph import MaskingLayers, T, residual_block
-from .spectra import Floats, centred, mel_bank, povey, powers, windows
+from .spectra import Floats, Mask, centred, mel_bank, povey, powers, windows
 
 BANDS = 80
 _WINDOW = povey(400)
 _BANK = mel_bank(BANDS, 20, 8000, 16000, 257)
 
 
-def filterbanks(signal: Floats) -> Floats:
-    """Kaldi's log mel filterbanks of 16 kHz samples in -1..1."""
-    frames = centred(windows(signal, 400, 160))
+def filterbanks(signal: Floats, wanted: Mask | slice = slice(None)) -> Floats:
+    """Kaldi's log mel filterbanks of 16 kHz samples in -1..1, for the frames wanted."""
+    frames = centred(windows(signal, 400, 160)[wanted])
     frames -= 0.97 * np.concatenate([frames[:, :1], frames[:, :-1]], 1)
     return np.log(np.maximum(powers(frames * _WINDOW, 512) @ _BANK, np.finfo(np.float32).eps))
 

@@ -62,6 +62,10 @@ class Reporter:
 
     def take(self, evidence: Evidence) -> None:
         """Reports each half second of speech, and at once any change that someone would act on."""
+        last = self.verification.evidence
+        if last is not None and last._replace(end=evidence.end) == evidence:  # in silence, only time passes
+            self.verification.evidence = evidence
+            return
         self.absorb(evidence)
         period = REDUCED_UPDATE_SECONDS if self.verification.verdict.reduced else UPDATE_SECONDS
         due = evidence.speech_seconds // period > self.event["speech_seconds"] // period

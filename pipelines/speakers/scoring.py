@@ -35,9 +35,7 @@ class Scored:
 
     def shares(self, calibration: Calibration) -> np.ndarray:
         """[..., target, system], summing to each target's LLR."""
-        return calibration.shares(
-            self.scores, self.seconds, np.broadcast_to(self.cohort_sizes, self.typicality.shape)
-        )
+        return calibration.shares(self.scores, self.seconds, self.cohort_sizes + 0 * self.typicality)
 
     def llrs(self, calibration: Calibration) -> np.ndarray:
         """[..., target]; 0 where there is no evidence."""
@@ -53,6 +51,8 @@ class Scored:
         other. So an untypical pair loses whatever it has gained over a site with no cohort.
         """
         none = np.zeros_like(self.typicality)
+        if self.typicality.min(initial=1) == 1:
+            return none
         lone = calibration.shares(self.lone_scores, self.seconds, none).sum(-1)
         lone_excess = lone - calibration.accept_threshold(none, self.voice_seconds)
         return (1 - self.typicality) * np.maximum(excess - lone_excess, 0)

@@ -101,7 +101,8 @@ class Shortlist:
             return None, ()
         shares, thresholds = scored.shares(calibration), scored.thresholds(calibration)
         claimed, llrs = self.ids.index(claim) if claim in self.ids else None, shares.sum(1)
-        margins, scores = scored.margins(calibration, llrs - thresholds), []
+        scores = []
+        margins = scored.margins(calibration, llrs - thresholds)
         for at in ranked(llrs, claimed):
             speaker, frame_llr = self.ids[at], statistics.scores.item(at, 0)
             listed = claimed is not None and speaker in registry.watchlist and llrs[at] > 0

@@ -28,7 +28,7 @@ Chunk = Floats  # the pooled moments of a segment of speech
 @dataclass(frozen=True)
 class Embedder:
     name: str
-    bands: Callable[[Block], Floats]
+    bands: Callable[[Block], Floats]  # of its speech frames
     network: Network
     head: Head
 
@@ -42,7 +42,9 @@ class Embedder:
 def own_embedder(weights: Path) -> Embedder:
     arrays = load_arrays(weights, "speaker")
     network = Network(speaker_trunk, arrays, (CHUNK, MELS))
-    return Embedder("speaker", lambda block: block.mels, network, Head(arrays, "embedding", "embedding.bn"))
+    return Embedder(
+        "speaker", lambda block: block.mels[block.speech], network, Head(arrays, "embedding", "embedding.bn")
+    )
 
 
 def campplus_embedder(models: Path) -> Embedder:
@@ -55,7 +57,7 @@ def campplus_embedder(models: Path) -> Embedder:
 def _wideband_filterbanks(block: Block) -> Floats:
     """CAM++ was trained on wideband speech, and does better without the band limit."""
     upsampled = soxr.resample(block.window / np.float32(32768), RATE, 2 * RATE)
-    return campplus.filterbanks(upsampled[2 * MARGIN : -2 * MARGIN])
+    return campplus.filterbanks(upsampled[2 * MARGIN : -2 * MARGIN], block.speech)
 
 
 class Chunker:
@@ -72,7 +74,7 @@ class Chunker:
         self.waiting += count
         if not count or self.waiting <= 0:
             return None
-        new = self._embedder.bands(block)[block.speech]
+        new = self._embedder.bands(block)
         self._channel.update(new)
         self._frames = new if self._frames is None else np.concatenate([self._frames[-CHUNK:], new])
         if self.waiting < CHUNK:

@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,6 +65,14 @@ class Open:
 class ScoreAudio(Question[list[Evidence]]):
     session: int
     request: ScoreRequest
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It is sent twice a second for every call, and plain values pickle several times as fast."""
+        return _score_audio, (self.session, self.request.samples.tobytes(), *self.request[1:])
+
+
+def _score_audio(session: int, samples: bytes, *rest: Any) -> ScoreAudio:
+    return ScoreAudio(session, ScoreRequest(np.frombuffer(samples, np.int16), *rest))
 
 
 @dataclass(frozen=True)
