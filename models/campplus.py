@@ -14,9 +14,13 @@ _BANK = mel_bank(BANDS, 20, 8000, 16000, 257)
 
 def filterbanks(signal: Floats, wanted: Mask | slice = slice(None)) -> Floats:
     """Kaldi's log mel filterbanks of 16 kHz samples in -1..1, for the frames wanted."""
-    frames = centred(windows(signal, 400, 160)[wanted])
+    every = windows(signal, 400, 160)
+    frames = centred(every[wanted])
     frames -= 0.97 * np.concatenate([frames[:, :1], frames[:, :-1]], 1)
-    return np.log(np.maximum(powers(frames * _WINDOW, 512) @ _BANK, np.finfo(np.float32).eps))
+    # BLAS rounds differently for another number of rows, and bfloat16 would magnify that.
+    spectra = np.zeros((len(every), len(_BANK)), np.float32)
+    spectra[wanted] = powers(frames * _WINDOW, 512)
+    return np.log(np.maximum((spectra @ _BANK)[wanted], np.finfo(np.float32).eps))
 
 
 def campplus_trunk(net: MaskingLayers[T], x: T) -> list[T]:
