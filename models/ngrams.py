@@ -76,12 +76,12 @@ class NgramModels:
     def speaker(self, counts: Mapping[int, int]) -> Speaker:
         return Speaker(counts, sum(counts.values()) + self._estimate.alpha * self._total)
 
-    def weights(self, keys: Iterable[int], heard: Counter[int]) -> Weights:
-        """Counts new n-grams into `heard`. Over a call, each one's weights add up to w(k) of (3)."""
+    def weights(self, keys: Iterable[int], seen: Counter[int]) -> Weights:
+        """Counts new n-grams into `seen`. Over a call, each one's weights add up to w(k) of (3)."""
         power, weights = 1 - self._estimate.discount, []
         for k in keys:
             if self._background.get(k, 0) >= self._estimate.least_count:
-                before, heard[k] = heard[k], heard[k] + 1
+                before, seen[k] = seen[k], seen[k] + 1
                 if growth := (before + 1) ** power - (before**power if before else 0):
                     weights.append((k, growth))
         return weights

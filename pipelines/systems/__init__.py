@@ -13,7 +13,7 @@ from ..frontend.recognizers import Alignment
 
 @dataclass(frozen=True)
 class Speech:
-    """A recording as the front end and the recognizer heard it, block by block."""
+    """A recording through the front end and the recognizer, block by block."""
 
     blocks: Sequence[Block]
     alignments: Sequence[Alignment]

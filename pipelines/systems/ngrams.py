@@ -18,8 +18,8 @@ Tokenizer = Callable[[Block, Alignment], list[str | None]]
 def ngram_counts(speeches: Iterable[Speech], tokenizer: Callable[[], Tokenizer], order: int) -> Counter[int]:
     counts: Counter[int] = Counter()
     for speech in speeches:
-        heard = map(tokenizer(), speech.blocks, speech.alignments)
-        counts.update(Grams(order).feed([*(symbol for symbols in heard for symbol in symbols), None]))
+        tokens = map(tokenizer(), speech.blocks, speech.alignments)
+        counts.update(Grams(order).feed([*(symbol for symbols in tokens for symbol in symbols), None]))
     return counts
 
 
@@ -41,10 +41,10 @@ class NgramSystem(System):
         return self._models.speaker(unpacked(stored))
 
     def segmenter(self) -> Callable[[Block, Alignment], Segment | None]:
-        symbols, grams, heard = self._tokenizer(), Grams(self._order), Counter[int]()
+        symbols, grams, seen = self._tokenizer(), Grams(self._order), Counter[int]()
 
         def extract(block: Block, alignment: Alignment) -> Segment | None:
-            weights = self._models.weights(grams.feed(symbols(block, alignment)), heard)
+            weights = self._models.weights(grams.feed(symbols(block, alignment)), seen)
             return Segment(sum(weight for _, weight in weights), weights) if weights else None
 
         return extract

@@ -40,8 +40,8 @@ def train_paper_systems(
 
 def _train_frame_channels(sessions: Sessions, acoustics: Acoustics, folder: Path) -> None:
     def counted(speech: Speech) -> Counts:
-        heard = Alignment.joined(speech.alignments)
-        frames, states = heard.frames[heard.spoken], heard.states[heard.spoken]
+        aligned = Alignment.joined(speech.alignments)
+        frames, states = aligned.frames[aligned.spoken], aligned.states[aligned.spoken]
         return acoustics.mixtures.count(frames, states, np.ones(len(frames), np.float32))
 
     counts = ([counted(speech) for speech in speaker] for speaker in sessions)

@@ -62,8 +62,8 @@ def _part(length: int, rng: Generator, beat: float, key: float) -> Floats:
         for degree in rng.integers(10) + 2 * np.arange(voices):
             hz = lowest * 2 ** ((key + _SCALE[degree % 7]) / 12 + degree // 7)
             phase = 2 * np.pi * hz * (time + vibrato / 35 * np.sin(35 * time))
-            heard = harmonics * hz < RATE / 2
-            partials = np.sin(np.outer(phase, harmonics[heard]).astype(np.float32))
-            sound[at : at + len(time)] += partials @ timbre[heard].astype(np.float32) * envelope
+            audible = harmonics * hz < RATE / 2
+            partials = np.sin(np.outer(phase, harmonics[audible]).astype(np.float32))
+            sound[at : at + len(time)] += partials @ timbre[audible].astype(np.float32) * envelope
         at += step
     return sound / (sound.std() + 1e-6)
