@@ -46,7 +46,7 @@ def fit_band_edges(voices: Sequence[Voice], gate: Network, embedder: Embedder, w
 
     def shift(index: int) -> Floats | None:
         rng = np.random.default_rng([7, index])
-        samples = voices[rng.integers(len(voices))].samples[: _EDGE_SECONDS * RATE]
+        samples = voices[int(rng.integers(len(voices)))].samples[: _EDGE_SECONDS * RATE]
         edges = rng.uniform(150, 500) * (rng.random() < 0.8), rng.uniform(2400, 3700)
         plain, sharp = (
             chunks_of(embedder, FrontEnd(gate).whole(band_pass(samples, e))) for e in (None, edges)
