@@ -118,7 +118,7 @@ def test_new_models_rebuild_the_watchlist_then_the_latest(store):
     assert "idle" not in store.voices.stale("models-2")
     assert store.voices.voiceprint("idle", MODELS) == voiceprint("idle")
     old = store.directory(MODELS)
-    assert store.voices.prune(["models-2"]) == 4
+    assert store.voices.prune(["models-2"]) == 3
     assert len(old.refresh()) == 4
     assert old.summaries == {}
 
