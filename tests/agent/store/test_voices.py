@@ -119,7 +119,7 @@ def test_new_models_rebuild_the_watchlist_then_the_latest(store):
     assert store.voices.voiceprint("idle", MODELS) == voiceprint("idle")
     old = store.directory(MODELS)
     assert store.voices.prune(["models-2"]) == 3
-    assert len(old.refresh()) == 4
+    assert len(old.refresh()) == 3
     assert old.summaries == {}
 
 
