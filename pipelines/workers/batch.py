@@ -1,5 +1,6 @@
 """Batch work in other processes: training, evaluation, imports, and a node's long jobs."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -52,7 +53,12 @@ class BatchPool(Generic[C]):
 def in_parallel(job: Callable[[Any], R], items: Sequence[Any], label: str) -> Iterator[R]:
     """Maps in order on every core, with a progress bar. The processes share the models and the corpus."""
     with threadpool_limits(1), BatchPool(None, lambda: job, "fork") as pool:
-        results = pool.map(_apply, items, max(1, min(32, len(items) // 200)))
+        # A child must not collect the parent's garbage: freeing a network waits for threads that it lacks.
+        gc.freeze()
+        try:
+            results = pool.map(_apply, items, max(1, min(32, len(items) // 200)))
+        finally:
+            gc.unfreeze()
         yield from tqdm(results, label, len(items), disable=None, leave=False)
 
 
