@@ -63,6 +63,7 @@ class Event(TypedDict):
     candidates: list[Candidate]
     alerts: list[str]
     reason: str | None
+    assurance: float | None
     accept_at: float | None
     reject_at: float | None
     systems: dict[str, float]

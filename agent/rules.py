@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
 
+from ..pipelines.decision.policy import ASSURANCE_STEPS
 from .events import Event
 
 
@@ -44,6 +45,7 @@ class Rule(_Section):
     when: Literal["accept", "reject", "known", "watchlist"]
     name: str | None = None
     speakers: tuple[str, ...] | None = Field(default=None, min_length=1)
+    assurance: float | None = None
     challenge: bool = False
     transfer: Target | None = None
     hangup: bool = False
@@ -57,6 +59,10 @@ class Rule(_Section):
             raise ValueError("a rule needs transfer, hangup or priority")
         if self.challenge and self.when not in ("accept", "known"):
             raise ValueError('a challenge goes only with when = "accept" or "known"')
+        if self.assurance is not None and self.when != "accept":
+            raise ValueError('assurance goes only with when = "accept"')
+        if self.assurance not in (None, *ASSURANCE_STEPS):
+            raise ValueError(f"assurance must be one of {', '.join(map(str, ASSURANCE_STEPS))}")
         if self.speakers and self.when == "watchlist":
             raise ValueError('speakers does not go with when = "watchlist"')
         return self
@@ -67,6 +73,8 @@ class Rule(_Section):
             return flagged
         if self.when == "known":
             speaker, holds = event["match"], event["match"] is not None
+        elif self.assurance:
+            speaker, holds = event["claim"], (event["assurance"] or 1) <= self.assurance
         else:
             speaker, holds = event["claim"], event["decision"] == self.when
         # Whatever the order of the rules, the watchlist or an unmet challenge rules out any favour.

@@ -94,6 +94,8 @@ class Settings(BaseModel):
     thorough: bool = False
     failed_claims_limit: int = Field(default=3, ge=1)
     failed_claims_hours: float = Field(default=24, gt=0, le=24 * 365)
+    learn: bool = True
+    learn_after_hours: float = Field(default=24, ge=0, le=24 * 365)
     screening: Screening | None = None
 
     database_url: str | None = Field(default=None, repr=False)

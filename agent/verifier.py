@@ -49,6 +49,7 @@ class Verifier:
         name: str | None = None,
         numbers: Iterable[str] = (),
         replace: bool = False,
+        learn: bool = True,
     ) -> Enrolled:
         """Adds to the speaker's voice, if they have one, unless `replace`."""
         if transcript and len(audio) != 1:
@@ -56,7 +57,7 @@ class Verifier:
         recordings = [Recording(_load(each, channel), transcript, _name(each)) for each in audio]
         numbers = [numbers] if isinstance(numbers, str) else list(numbers)
         request = Enrollment(
-            speaker, recordings, _ACTOR, consent, name=name, numbers=numbers, replace=replace
+            speaker, recordings, _ACTOR, consent, name=name, numbers=numbers, replace=replace, learn=learn
         )
         return enroll_speaker(self.roster, request)
 

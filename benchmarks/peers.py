@@ -124,7 +124,9 @@ def score(peer: Peer, rows: Sequence[Row], seconds: Sequence[float] = (3, 5, 10)
     cosines = np.einsum("csd,td->sct", np.array(heard), enrolled)
     never = np.full(cosines.shape[1:], np.nan)
     targets = list(voices), list(genders.values())
-    trials = Trials(peer.name, calls, *targets, list(seconds), cosines, never, never, np.array(durations))
+    trials = Trials(
+        peer.name, calls, *targets, list(seconds), cosines, never, never, np.array(durations), never
+    )
     return Result(trials, 1000 * cpu / audio_seconds)
 
 

@@ -23,7 +23,7 @@ def _brevity(seconds: np.ndarray | float) -> np.ndarray:
 
 def conditions(seconds: np.ndarray | float, cohort_sizes: np.ndarray) -> np.ndarray:
     """[..., 3]: what a score's worth depends on: nothing, the speech heard, and the size of the cohort."""
-    out = np.ones((*cohort_sizes.shape, 3))
+    out = np.ones((*np.broadcast(seconds, cohort_sizes).shape, 3))
     out[..., 1] = _brevity(seconds)
     out[..., 2] = 1 / (1 + cohort_sizes / 8)
     return out
@@ -71,10 +71,9 @@ class Calibration:
     def early_margin(self, seconds: np.ndarray | float) -> np.ndarray:
         return self.caution * (_brevity(seconds) - 30**-0.5)
 
-    def accept_threshold(self, cohort_sizes: np.ndarray, seconds: np.ndarray | float) -> np.ndarray:
+    def accept_threshold(self, cohort_sizes: np.ndarray | float, seconds: np.ndarray | float) -> np.ndarray:
         """At REFERENCE_RATE, after so many seconds of a voice."""
-        measured = np.interp(np.log1p(cohort_sizes), *self._measured)
-        return measured + (self.early_margin(seconds) if self.caution else 0 * seconds)
+        return np.interp(np.log1p(cohort_sizes), *self._measured) + self.early_margin(seconds)
 
 
 def read_calibrations(folder: Path) -> list[Calibration]:

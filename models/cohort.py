@@ -7,22 +7,23 @@ several populations at once, so that one threshold gives each about the same fal
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from .spectra import Floats
 
-MOST_VOICES = 128
+MOST_VOICES, SAMPLED_VOICES = 128, 256
 USUAL_AGREEMENT = 0.5  # the cosine between two chunks of one voice on an ordinary line
 _TEMPERATURE = 0.1  # of the soft maximum over the cohort
 _BACKGROUND_VOICES = 4  # how many of a site's voices the whole background is worth
 _LEVEL, _STEADINESS, _COHESION = 0.7, 0.3, 0.2
 # Typicality rises from 0 to 1 over this range of a pair's mean cosine to the cohort, less the cohort's own.
-_TYPICAL_COSINES, _LEAST_MEAN_COSINE = (-0.1, -0.03), 0.04
+_TYPICAL_COSINES, _LEAST_MEAN_COSINE = (-0.058, -0.009), 0.034
 _TYPICAL_WITHOUT_EDGES = (-0.03, 0.01)  # for weights that have no band edges, so that this must find them too
 # And falls back to 0 over this range of the cosine that the pair owes to band edges that the cohort lacks.
-_SHARED_EDGES = (0.04, 0.1)
+_SHARED_EDGES = (0.09, 0.115)
 
 
 def voice_of(embedding: Floats, steadiness: float) -> Floats:
@@ -42,6 +43,20 @@ def cosines(voices: Floats, others: Floats) -> Floats:
     return voices[..., :-1] @ others[..., :-1].T
 
 
+def distinct(voices: Floats) -> tuple[np.ndarray, float]:
+    """The first rows that repeat no earlier voice, and the cosine above which two are one.
+
+    Where all are alike, it takes more similarity to be the same one.
+    """
+    alike, count = cosines(voices, voices), len(voices)
+    usual = 0.0
+    if count > 1:  # taken voice by voice, so that one person under many ids does not pass for a population
+        each = np.quantile(alike[~np.eye(count, dtype=bool)].reshape(count, -1), 0.75, 1)
+        usual = np.quantile(each, 0.35) * count / (count + 8)
+    same_voice = float(np.clip(0.45 + 0.7 * usual, 0.55, 0.8))
+    return np.flatnonzero(~np.tril(alike > same_voice, -1).any(1))[:MOST_VOICES], same_voice
+
+
 @dataclass(frozen=True)
 class Background:
     """The training voices, and how much each dimension of an embedding counts."""
@@ -53,6 +68,14 @@ class Background:
     @cached_property
     def columns(self) -> Floats:
         return np.ascontiguousarray((self.embeddings * self.emphasis).T)
+
+    @cached_property
+    def population_weights(self) -> Floats:
+        """To tell populations apart: dimensions that vary much count less, and gender not at all."""
+        deviations = self.embeddings.std(0) + np.float32(1e-4)
+        weights = 1 / deviations
+        weights[0] = 0
+        return weights * (deviations**2).sum() / (weights * deviations**2).sum()
 
 
 @dataclass(frozen=True)
@@ -70,7 +93,7 @@ class Targets:
 
 
 class Normalized(NamedTuple):
-    """A call's embedding against each target."""
+    """A call's embeddings against each target: [..., target]."""
 
     scores: Floats
     lone_scores: Floats  # as at a site with no cohort
@@ -85,15 +108,9 @@ class Cohort:
 
     @classmethod
     def of(cls, background: Background, enrolled: Iterable[Floats]) -> "Cohort":
-        """The first distinct voices. Where all are alike, it takes more similarity to be the same one."""
-        sample = [voice for voice, _ in zip(enrolled, range(2 * MOST_VOICES), strict=False)]
+        sample = list(islice(enrolled, SAMPLED_VOICES))
         voices = np.array(sample, np.float32).reshape(len(sample), len(background.emphasis) + 1)
-        alike, count = cosines(voices, voices), len(voices)
-        usual = np.quantile(alike[np.triu_indices(count, 1)], 0.75) * count / (count + 8) if count > 1 else 0
-        same_voice, kept = float(np.clip(0.45 + 0.7 * usual, 0.55, 0.8)), []
-        for index in range(count):
-            if len(kept) < MOST_VOICES and not (alike[index, kept] > same_voice).any():
-                kept.append(index)
+        kept, same_voice = distinct(voices)
         return cls(background, voices[kept], same_voice)
 
     def without(self, voice: Floats) -> "Cohort":
@@ -107,12 +124,13 @@ class Cohort:
         sizes, among = others.sum(1), self.site[:, :-1] @ self._site_columns
         np.fill_diagonal(among, 0)
         cohesion = ((others @ among) * others).sum(1) / (sizes * (sizes - 1) + 4)
-        offsets, lone_offsets = self._offsets(voices, others, sizes)
-        alike = cosines(self.site, self.site)
+        offsets, lone_offsets = self._offsets(voices, (self._nearness(voices) * others).sum(1), sizes)
+        alike = self._weighted_cosines(self.site)
         np.fill_diagonal(alike, 0)
         usual = ((others @ alike) * others).sum(1) / np.maximum(1, sizes * (sizes - 1))
+        mean_cosines = (self._weighted_cosines(voices) * others).sum(1) / np.maximum(1, sizes)
         # Half of the pair's mean cosine is the call's, which `_typicality` adds.
-        excess = self._mean_cosines(voices, others, sizes) / 2 - np.maximum(usual, _LEAST_MEAN_COSINE)
+        excess = mean_cosines / 2 - np.maximum(usual, _LEAST_MEAN_COSINE)
         emphasized = voices[:, :-1] * self.background.emphasis
         directions = self.background.band_edges.T
         cohort_edges = others @ (self.site[:, :-1] @ directions) / np.maximum(1, sizes)[:, None]
@@ -121,8 +139,10 @@ class Cohort:
         return Targets(emphasized, others, sizes, offsets, lone_offsets, excess, cohort_edges, edges)
 
     def normalize(self, call: Floats, targets: Targets) -> Normalized:
-        raw = targets.emphasized @ call[:-1]
-        offsets, lone_offsets = self._offsets(call[None], targets.others, targets.cohort_sizes)
+        """`call` is one voice, or a row for each of several."""
+        raw = call[..., :-1] @ targets.emphasized.T
+        nearness = self._nearness(call) @ targets.others.T
+        offsets, lone_offsets = self._offsets(call[..., None, :], nearness, targets.cohort_sizes)
         return Normalized(
             raw - offsets - targets.offsets,
             raw - lone_offsets - targets.lone_offsets,
@@ -131,29 +151,31 @@ class Cohort:
 
     def _typicality(self, call: Floats, targets: Targets) -> Floats:
         directions = self.background.band_edges
-        excess = targets.excess + self._mean_cosines(call[None], targets.others, targets.cohort_sizes) / 2
-        shared = (targets.edges * (directions @ call[:-1] - targets.cohort_edges)).sum(1)
+        mean_cosines = self._weighted_cosines(call) @ targets.others.T / np.maximum(1, targets.cohort_sizes)
+        excess = targets.excess + mean_cosines / 2
+        shared = (targets.edges * (call[..., None, :-1] @ directions.T - targets.cohort_edges)).sum(-1)
         voices = np.interp(excess, _TYPICAL_COSINES if len(directions) else _TYPICAL_WITHOUT_EDGES, (0, 1))
         return np.minimum(voices, np.interp(shared, _SHARED_EDGES, (1, 0))).astype(np.float32)
-
-    def _mean_cosines(self, voices: Floats, others: Floats, sizes: Floats) -> Floats:
-        return (cosines(voices, self.site) * others).sum(1) / np.maximum(1, sizes)
 
     @cached_property
     def _site_columns(self) -> Floats:
         return (self.site[:, :-1] * self.background.emphasis).T
 
-    def _offsets(self, voices: Floats, others: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+    def _weighted_cosines(self, voices: Floats) -> Floats:
+        return np.dot(voices[..., :-1] * self.background.population_weights, self.site[:, :-1].T)
+
+    def _nearness(self, voices: Floats) -> Floats:
+        """[..., site voice]: the terms of the soft maximum."""
+        return np.exp(voices[..., :-1] @ self._site_columns / _TEMPERATURE, dtype=np.float32)
+
+    def _offsets(self, voices: Floats, nearness: Floats, sizes: Floats) -> tuple[Floats, Floats]:
         """Each side's half of the score that the nearest strangers get, with the cohort and without."""
-        background, site = (
-            np.exp(voices[:, :-1] @ columns / _TEMPERATURE)
-            for columns in (self.background.columns, self._site_columns)
-        )
-        lone = background.mean(1)
-        pooled = (_BACKGROUND_VOICES * lone + (site * others).sum(1)) / (_BACKGROUND_VOICES + sizes)
+        background = voices[..., :-1].reshape(-1, voices.shape[-1] - 1) @ self.background.columns
+        lone = np.exp(background / _TEMPERATURE).mean(1).reshape(voices.shape[:-1])
+        pooled = (_BACKGROUND_VOICES * lone + nearness) / (_BACKGROUND_VOICES + sizes)
 
         def offset(mean: Floats) -> Floats:
             level = np.float32(_TEMPERATURE) * np.log(mean, dtype=np.float32)
-            return (_LEVEL * level / 2 + _STEADINESS * voices[:, -1]).astype(np.float32)
+            return (_LEVEL * level / 2 + _STEADINESS * voices[..., -1]).astype(np.float32)
 
         return offset(pooled), offset(lone)

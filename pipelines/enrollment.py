@@ -20,8 +20,10 @@ from .frontend.blocks import FrontEnd
 from .profiles import EMBEDDING
 from .session import verify
 from .speakers.gallery import Gallery, compare
+from .speakers.learning import Learned, with_learned
+from .speakers.sampling import MOST_SECONDS
 from .speakers.tracking import has_two_voices
-from .speakers.voiceprint import MIN_SPEECH_SECONDS, Recording, Voiceprint
+from .speakers.voiceprint import MIN_SPEECH_SECONDS, VOICE_SIZE, Recording, Summary, Voiceprint
 from .systems import Speech
 from .systems.embedding import CHUNK, chunks_of
 
@@ -61,8 +63,8 @@ class _Sample:
 
 def derive(engine: Engine, recordings: Sequence[Recording]) -> Voiceprint:
     """The voiceprint of recordings that were checked when they were enrolled."""
-    speeches = [recognize(engine, recording) for recording in recordings]
-    return _voiceprint(engine, speeches, _samples(engine, speeches))
+    speeches = [recognize(engine, recording) for recording in recordings if not recording.learned]
+    return _voiceprint(engine, speeches, _samples(engine, speeches), recordings)
 
 
 def enroll(engine: Engine, recordings: Sequence[Recording]) -> Voiceprint:
@@ -86,10 +88,11 @@ def add_speech(
     if speaker in registry.watchlist:  # no call is accepted as them, but their entry can grow
         registry = Registry(registry.summaries)
     added, samples = _checked(engine, new, 1)
-    earlier = [recognize(engine, recording) for recording in existing]
+    earlier = [recognize(engine, recording) for recording in existing if not recording.learned]
     enrolled, rate = _samples(engine, earlier), policy.false_accept_rate * attempt_share(1)
+    shift = float(gallery.thresholds.shifts(_pooled(enrolled)[None])[0])
     for sample in samples:
-        llr, threshold = _compare(engine, gallery.cohort, sample, enrolled, rate)
+        llr, threshold = _compare(engine, gallery.cohort, sample, enrolled, rate, shift)
         if llr < threshold:
             advice = " surely enough; try a longer or cleaner recording" if llr >= _MATCH_LLR else ""
             raise VoiceMismatchError(f"{sample.name}: the voice does not match the enrolled one{advice}")
@@ -97,7 +100,7 @@ def add_speech(
         if verdict.decision != "accept":
             cause = verdict.reason or "the voice does not match the enrolled one"
             raise VoiceMismatchError(f"{sample.name}: it would not be accepted as a call ({cause})")
-    return _voiceprint(engine, [*earlier, *added], [*enrolled, *samples])
+    return _voiceprint(engine, [*earlier, *added], [*enrolled, *samples], existing)
 
 
 def similar_voices(gallery: Gallery, summary: bytes, listed: bool = False) -> list[str]:
@@ -105,7 +108,7 @@ def similar_voices(gallery: Gallery, summary: bytes, listed: bool = False) -> li
 
     Between the watchlist and an account, it is enough that they are more likely one voice than not.
     """
-    vector, watchlist = np.frombuffer(summary, np.float32), gallery.registry.watchlist
+    vector, watchlist = Summary.read(summary).voice, gallery.registry.watchlist
     ids = gallery.nearest(vector, _SIMILAR)
     vectors = gallery.vectors[[gallery.index[speaker] for speaker in ids]]
     llrs, thresholds = compare(
@@ -121,6 +124,15 @@ def recognize(engine: Engine, recording: Recording) -> Speech:
     blocks, recognizer = FrontEnd(engine.gate).whole(recording.samples), engine.recognizer()
     alignments = [recognizer.feed(block, block is blocks[-1]) for block in blocks]
     return Speech(blocks, alignments, recording.transcript, recording.name or "the recording")
+
+
+def embed(engine: Engine, recording: Recording) -> Learned:
+    """Where these models find no speech in it, it weighs nothing."""
+    speech = Speech(FrontEnd(engine.gate).whole(recording.samples), [])
+    found = [
+        Learned(sample.voice, min(sample.seconds, MOST_SECONDS)) for sample in _samples(engine, [speech])
+    ]
+    return found[0] if found else Learned(np.zeros(VOICE_SIZE, np.float32), 0)
 
 
 def _checked(
@@ -167,15 +179,20 @@ def _pooled(samples: Sequence[_Sample]) -> Floats:
 
 
 def _compare(
-    engine: Engine, cohort: Cohort, sample: _Sample, known: Sequence[_Sample], rate: float
+    engine: Engine, cohort: Cohort, sample: _Sample, known: Sequence[_Sample], rate: float, shift: float = 0
 ) -> tuple[float, float]:
     """The LLR that it is the known voice, and the accept threshold."""
     llrs, thresholds = compare(engine, cohort, sample.voice, sample.seconds, _pooled(known)[None])
-    return float(llrs[0]), at_rate(thresholds[0], engine.calibration_for([EMBEDDING]).tail, rate)
+    return float(llrs[0]), at_rate(thresholds[0] + shift, engine.calibration_for([EMBEDDING]).tail, rate)
 
 
-def _voiceprint(engine: Engine, speeches: Sequence[Speech], samples: Sequence[_Sample]) -> Voiceprint:
+def _voiceprint(
+    engine: Engine, speeches: Sequence[Speech], samples: Sequence[_Sample], stored: Sequence[Recording] = ()
+) -> Voiceprint:
+    """Of the `stored` recordings, only the learned ones are added."""
     if not samples:
         raise TooLittleSpeechError(sum(map(_seconds, speeches)))
     detail = engine.dump({name: system.enroll(speeches) for name, system in engine.systems.items()})
-    return Voiceprint(_pooled(samples).tobytes(), detail, round(sum(map(_seconds, speeches)), 2))
+    made = Voiceprint(_pooled(samples).tobytes(), detail, round(sum(map(_seconds, speeches)), 2))
+    learned = [embed(engine, recording) for recording in stored if recording.learned]
+    return with_learned(made, learned) if learned else made

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterator
 
 from ..models.spectra import Samples
-from .decision.evidence import Answer, Evidence, ScoreRequest
+from .decision.evidence import Answer, Evidence, SampleRequest, ScoreRequest
 from .decision.policy import Policy
 from .decision.registry import Registry
 from .decision.state import CallState, Challenge
@@ -18,6 +18,8 @@ from .frontend.blocks import Block
 from .speakers.accumulator import Accumulator, Statistics
 from .speakers.challenge import ChallengeRecognizer
 from .speakers.gallery import Gallery
+from .speakers.learning import CallSample
+from .speakers.sampling import Sampler
 from .speakers.scoring import evidence_of
 from .speakers.shortlist import Shortlist
 
@@ -40,6 +42,7 @@ class Session:
         self._gallery = gallery
         self._accumulator = Accumulator(gallery.engine, policy, start)
         self._shortlist = Shortlist(gallery, self._accumulator, policy.shortlist)
+        self._sampler = Sampler(keep_audio=policy.learn)
         self._start = start
         self._sender: int | None = None
         self._challenge: ChallengeRecognizer | None = None
@@ -63,8 +66,16 @@ class Session:
         for step in accumulator.feed(request.samples, request.final):
             if self._words is not None:
                 self._words.extend(word.text for word in step.words)
+            self._sampler.feed(step)
             evidence.append(self._weigh(request, step.statistics, step.block, step.final))
         return evidence or [self._weigh(request, accumulator.statistics())]
+
+    def sample(self, request: SampleRequest) -> CallSample | None:
+        """What the call, now over, adds to the claimed voiceprint and to the site's thresholds."""
+        if request.speaker not in (ids := self._shortlist.ids):
+            return None
+        scores = self._accumulator.statistics().scores[[ids.index(request.speaker)]]
+        return self._sampler.sample(self._gallery, request, scores)
 
     def _follow(self, challenge: Challenge | None) -> None:
         if challenge is None:
@@ -89,6 +100,7 @@ class Session:
             answer=self._answer(request.claim, statistics, block, final),
             speakers=len(self._gallery.ids) - self._gallery.watched_count,
             listed=self._gallery.watched_count,
+            same_gender=self._shortlist.thresholds.same_gender,
         )
 
     def _answer(

@@ -44,6 +44,7 @@ class Challenge(Body):
 class CallEnrollment(Body):
     speaker: str
     consent: str = Field(min_length=1, description="What the caller agreed to, and how.")
+    learn: bool = Field(True, description="Whether that covers learning from their calls.")
 
 
 @router.get("/calls")
@@ -141,7 +142,7 @@ async def challenge(on: OnCall, body: Challenge | None = None) -> Event:
 @router.post(f"{CALL}/enrollment")
 async def enroll_caller(body: CallEnrollment, on: OnCall) -> Event:
     """Vouches for the caller and records their consent. Events then show the progress in `enrollment`."""
-    return await on.do(requests.Enroll(clean_id(body.speaker), body.consent, on.actor))
+    return await on.do(requests.Enroll(clean_id(body.speaker), body.consent, on.actor, body.learn))
 
 
 @router.post("/verify", response_model=None, responses={200: {"model": Call}})

@@ -10,6 +10,7 @@ from fastapi import Depends, Query, Request, UploadFile
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from ...models.errors import CallprintError
+from ...pipelines.decision.thresholds import KindThreshold
 from ...pipelines.frontend.audio import RATE, read_audio
 from ...pipelines.profiles import Profile
 from ...pipelines.speakers.voiceprint import Recording
@@ -37,6 +38,8 @@ class Node(Protocol):
     def ready(self) -> bool: ...
 
     def metrics(self) -> bytes: ...
+
+    async def thresholds(self) -> Sequence[KindThreshold]: ...
 
     async def nodes(self) -> list[dict[str, Any]]: ...
 

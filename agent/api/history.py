@@ -1,26 +1,29 @@
 """Ended calls: search, CSV, the operators' marks, and rates."""
 
+import asyncio
 import csv
 import io
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NotRequired
 
 from fastapi import APIRouter, Depends, Query
 from fastapi.responses import StreamingResponse
 from typing_extensions import TypedDict
 
+from ...pipelines.decision.thresholds import KindThreshold
 from ..events import Decision, Event
 from ..store.calls import CallFilter, Mark
 from ..store.paging import Page
-from ..store.rates import Rates, rates
+from ..store.rates import Rate, Rates, rate_of, rates
 from .access import Operator, Viewer
-from .common import Body, Instant, Limit, Offset, Records
+from .common import Body, Instant, Limit, Live, Offset, Records
 
 router = APIRouter(prefix="/v1", tags=["history"])
 
 _COLUMNS = (
     *("time", "call_id", "external_id", "source", "caller", "callee", "claim", "decision", "llr", "match"),
-    *("alerts", "audio_seconds", "speech_seconds", "decided_seconds", "profile", "mark"),
+    *("alerts", "audio_seconds", "speech_seconds", "decided_seconds", "profile", "mark", "assurance"),
 )
 
 
@@ -38,6 +41,23 @@ class Call(Event):
     timeline: NotRequired[list[Point]]
     mark: NotRequired[Mark | None]
     decided_seconds: NotRequired[float | None]
+
+
+@dataclass(frozen=True)
+class Kind:
+    """One kind of voice and line. Its thresholds are for a false-accept rate of 0.001."""
+
+    voices: int
+    callers: int
+    calibrated: float
+    threshold: float
+    false_accepts: Rate
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    false_accept_rate: float
+    kinds: list[Kind]
 
 
 class Marking(Body):
@@ -81,14 +101,33 @@ def export_history(store: Records, who: Operator, which: Filter) -> StreamingRes
 
 
 @router.put("/calls/{id:path}/mark", response_model=None, responses={200: {"model": Call}})
-def mark_call(id: str, body: Marking, store: Records, who: Operator) -> Any:
-    """Says whether an ended call truly came from the person claimed."""
-    return store.calls.mark(id, body.mark, actor=who.actor)
+async def mark_call(id: str, body: Marking, service: Live, who: Operator) -> Any:
+    """Says whether an ended call truly came from the person claimed.
+
+    `genuine` vouches for its speech to be learned, and `fraudulent` erases any that was taken from it.
+    """
+    marked = await asyncio.to_thread(service.store.calls.mark, id, body.mark, actor=who.actor)
+    await service.speakers.refresh()
+    return marked
 
 
 @router.get("/rates")
 def get_rates(store: Records, _: Viewer, which: Filter, period: Literal["hour", "day"] = "hour") -> Rates:
     return rates(store.database, which, period)
+
+
+@router.get("/thresholds")
+async def get_thresholds(service: Live, _: Viewer) -> Thresholds:
+    """Those in force, as the site has measured them on its own voices."""
+    return Thresholds(
+        service.settings.false_accept_rate, [_kind(kind) for kind in await service.thresholds()]
+    )
+
+
+def _kind(kind: KindThreshold) -> Kind:
+    pairs = kind.voices * (kind.voices - 1) // 2
+    measured = rate_of(kind.false_accepts, kind.trials, independent=pairs)
+    return Kind(kind.voices, kind.callers, kind.calibrated, kind.threshold, measured)
 
 
 def _csv(rows: Iterable[Iterable[object]]) -> str:

@@ -15,8 +15,9 @@ from ..speakers.roster import Roster
 from ..speakers.similar import check_stored
 from ..store.export import export_speaker
 from ..store.paging import Page
+from ..store.recordings import RecordingInfo
 from ..store.speakers import MAX_NUMBERS, Speaker, Status
-from ..store.voices import WATCHLIST_DAYS, Enrollment, RecordingInfo
+from ..store.voices import WATCHLIST_DAYS, Enrollment
 from .access import Admin, Operator, Viewer
 from .common import Body, Limit, Live, Offset, Records, Upload, decode
 from .gate import UploadRoute
@@ -91,6 +92,7 @@ async def enroll(
     number: Annotated[list[str] | None, Form(max_length=MAX_NUMBERS)] = None,
     replace: Annotated[bool, Form(description="Erase the present voice.")] = False,
     collect: Annotated[bool, Form(description="Keep speech that is still too little to enroll.")] = False,
+    learn: Annotated[bool, Form(description="Whether the consent covers learning from calls.")] = True,
 ) -> Enrolled:
     """Enrolls a voice, or adds speech to it. `replace` and `legal_basis` take an admin."""
     if replace or legal_basis:
@@ -98,7 +100,9 @@ async def enroll(
     if transcript and len(audio) > 1:
         raise CallprintError("a transcript goes with a single audio file")
     numbers = [each for each in number or () if each]
-    request = Enrollment(id, (), who.actor, consent, legal_basis, name=name, numbers=numbers, replace=replace)
+    request = Enrollment(
+        id, (), who.actor, consent, legal_basis, name=name, numbers=numbers, replace=replace, learn=learn
+    )
     uploads = [await Upload.of(file) for file in audio]
     result = await service.jobs.run(_enroll, request, uploads, channel, transcript, collect)
     await service.speakers.refresh()
@@ -132,6 +136,18 @@ async def lock(id: str, service: Live, who: Operator) -> Speaker:
 @router.delete("/{id}/lock")
 async def unlock(id: str, service: Live, who: Admin) -> Speaker:
     return await _change(service, service.store.speakers.lock, id, False, actor=who.actor)
+
+
+@router.put("/{id}/learning")
+async def allow_learning(id: str, service: Live, who: Admin) -> Speaker:
+    """Records that the speaker's consent covers learning from their calls."""
+    return await _change(service, service.store.learning.allow, id, True, actor=who.actor)
+
+
+@router.delete("/{id}/learning")
+async def stop_learning(id: str, service: Live, who: Operator) -> Speaker:
+    """Also erases the speech that was learned, or is waiting to be."""
+    return await _change(service, service.store.learning.allow, id, False, actor=who.actor)
 
 
 @router.put("/{id}/watchlist")

@@ -46,6 +46,7 @@ class Enroll:
     speaker: str
     consent: str
     actor: str
+    learn: bool = True
 
 
 Action = SetClaim | Pause | Resume | HangUp | Transfer | Challenge | Enroll

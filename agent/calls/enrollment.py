@@ -13,10 +13,9 @@ from ...models.errors import CallprintError
 from ...pipelines.speakers.voiceprint import MIN_SPEECH_SECONDS, Recording
 from ...telephony.call import RATE, Samples
 from ..events import EnrollmentProgress
-from ..speakers.enrolling import Enrolled, prepare
+from ..speakers.enrolling import Enrolled, prepare, retried
 from ..speakers.jobs import Jobs
 from ..store import Store
-from ..store.errors import VoiceChangedError
 from ..store.voices import Enrollment
 
 WINDOW_SECONDS = 60
@@ -41,7 +40,14 @@ class CallEnrollment:
     It stores once: when there is enough to enroll, or else when the call ends. After `failed` it has not.
     """
 
-    def __init__(self, jobs: Jobs, store: Store, report: Callable[[EnrollmentProgress], None]) -> None:
+    def __init__(
+        self,
+        jobs: Jobs,
+        store: Store,
+        report: Callable[[EnrollmentProgress], None],
+        is_assured: Callable[[str], bool],
+    ) -> None:
+        self._is_assured = is_assured
         self._jobs, self._store, self._on_progress = jobs, store, report
         self._progress: dict[str, object] = {}
         self._blocks: deque[_Block] = deque(maxlen=_MOST_BLOCKS)
@@ -120,14 +126,12 @@ class CallEnrollment:
                 raise CallprintError("the enrollment was interrupted")
 
         async def attempt() -> Enrolled:
-            prepared = await self._jobs.run(prepare, request, collect=collect)
+            assured = self._is_assured(request.speaker)
+            prepared = await self._jobs.run(prepare, request, collect=collect, assured=assured)
             return await asyncio.to_thread(prepared.save, self._store, confirm)
 
         try:
-            try:
-                result = await attempt()
-            except VoiceChangedError:  # another enrollment came first, so this one is checked against it
-                result = await attempt()
+            result = await retried(attempt)()
         except CallprintError as error:
             if not commit.cancelled():
                 self._end("failed", reason=str(error))

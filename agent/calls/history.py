@@ -1,21 +1,25 @@
 """The store's call history, reached without making a call wait for the database."""
 
 import asyncio
+import contextlib
 import logging
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
+from ...pipelines.speakers.learning import CallSample
 from ..events import Event
-from ..settings import Settings
 from ..store import Store
-from ..store.calls import TIMELINE_FIELDS, CallSummary
+from ..store.calls import TIMELINE_FIELDS, CallSummary, Claimed
 from ..store.errors import UnavailableError
+from ..store.keys import DamagedError
 
 log = logging.getLogger(__name__)
 
 MAX_WAITING = 10_000
+MAX_WAITING_SPEECH = 100
+LOOKUP_SECONDS = 2.0
 MAX_POINTS = 240
 RETRY_SECONDS = 2.0
 
@@ -45,32 +49,48 @@ class Timeline:
             ][-MAX_POINTS * 3 // 4 :]
 
 
+class _Ended(NamedTuple):
+    event: Event
+    timeline: list[Point]
+    summary: CallSummary
+    sample: CallSample | None
+
+
 class History:
     """While the database is away, ended calls wait here for it."""
 
-    def __init__(self, store: Store, settings: Settings) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._settings = settings
-        self._thread = ThreadPoolExecutor(1, "history")
-        self._waiting: deque[tuple[Event, list[Point], CallSummary]] = deque()
+        self._writer, self._reader = (ThreadPoolExecutor(1, name) for name in ("history", "claims"))
+        self._waiting: deque[_Ended] = deque()
         self._work = asyncio.Event()
         self._idle = asyncio.Event()
+        self._idle.set()
 
-    def record(self, event: Event, timeline: Timeline, summary: CallSummary) -> None:
+    def record(
+        self, event: Event, timeline: Timeline, summary: CallSummary, sample: CallSample | None = None
+    ) -> None:
         if len(self._waiting) >= MAX_WAITING:
             log.error("Call %s is lost to the history: too many are waiting", event["call_id"])
             return
-        self._waiting.append((event, timeline.points, summary))
+        sample = sample if len(self._waiting) < MAX_WAITING_SPEECH else None
+        self._waiting.append(_Ended(event, timeline.points, summary, sample))
         self._idle.clear()
         self._work.set()
 
-    async def is_suspect(self, speaker: str) -> bool:
-        since = datetime.now(UTC) - timedelta(hours=self._settings.failed_claims_hours)
-        try:
-            failed = await self._in_thread(self._store.calls.failed_claims, speaker, since)
-        except UnavailableError:
-            return False
-        return failed >= self._settings.failed_claims_limit
+    async def claims(self, speaker: str, since: datetime) -> list[Claimed]:
+        """While the database is away, only those that are waiting for it."""
+        found = {
+            each.event["call_id"]: Claimed(
+                datetime.fromisoformat(each.event["time"]), each.summary.outcomes()[speaker] == "accept"
+            )
+            for each in self._waiting
+            if speaker in each.summary.scored
+        }
+        with contextlib.suppress(UnavailableError, TimeoutError):
+            reading = asyncio.wrap_future(self._reader.submit(self._store.calls.claims, speaker, since))
+            found |= await asyncio.wait_for(reading, LOOKUP_SECONDS)
+        return [each for each in found.values() if each.ended_at >= since]
 
     async def flush(self, seconds: float) -> None:
         try:
@@ -83,15 +103,19 @@ class History:
             self._work.clear()
             while self._waiting:
                 try:
-                    await self._in_thread(self._store.calls.record, *self._waiting[0])
+                    await asyncio.wrap_future(self._writer.submit(self._write, self._waiting[0]))
                 except UnavailableError:
                     await asyncio.sleep(RETRY_SECONDS)
                     continue
                 except Exception:
-                    log.exception("Call %s could not be recorded", self._waiting[0][0]["call_id"])
+                    log.exception("Call %s could not be recorded", self._waiting[0].event["call_id"])
                 self._waiting.popleft()
             self._idle.set()
             await self._work.wait()
 
-    async def _in_thread(self, function: Any, *arguments: object) -> Any:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
+    def _write(self, call: _Ended) -> None:
+        """The speech goes first, so that a mark on the call always finds it."""
+        if call.sample:
+            with contextlib.suppress(DamagedError):
+                self._store.learning.hold(call.event["call_id"], call.sample)
+        self._store.calls.record(call.event, call.timeline, call.summary)

@@ -5,19 +5,22 @@ from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from ...pipelines.decision.state import CallState
+from ...pipelines.decision.state import CallState, OtherCalls
 from ...pipelines.decision.verification import Verification
+from ...pipelines.speakers.learning import CallSample
 from ...pipelines.workers.pool import WorkerPool
 from ...telephony.call import RATE, Call, Samples
 from ..bus.cluster import CallError
 from ..events import Event, subjects_of
 from ..settings import Settings
 from ..speakers.jobs import Jobs
+from ..speakers.learning import Learner
 from ..store import Store
 from ..store.calls import CallSummary
 from ..store.directory import Directory
 from ..store.privacy import Erasure
 from ..store.voices import Enrollment
+from .budget import Budgets, CallBudget
 from .challenges import Challenger, can_challenge
 from .enrollment import CallEnrollment
 from .history import History, Timeline
@@ -39,6 +42,8 @@ class Context:
     pool: WorkerPool
     jobs: Jobs
     history: History
+    budgets: Budgets
+    learner: Learner
     prompts: Prompts
     publish: Callable[[Event, Collection[str]], None]  # with the speakers whose call it is
 
@@ -57,14 +62,15 @@ class LiveCall:
         self._expected_claim = expected_claim
         self._published = asyncio.Event()
         self._outdated = asyncio.Event()
-        self._lookup: asyncio.Task[None] | None = None
+        self._sample: CallSample | None = None
+        self._budget = CallBudget(context.budgets, self._take_other_calls)
         controls = {
             "hangup": True,
             "transfer": call.can_transfer,
             "play": call.can_play,
             "challenge": can_challenge(context.settings.models),
         }
-        state, details = self._read_source(CallState())
+        state, details = self._read_source(CallState(live=True))
         self.reporter = reporter = Reporter(
             Verification(context.directory, context.settings.false_accept_rate, state),
             self._publish,
@@ -77,12 +83,15 @@ class LiveCall:
             **details,
         )
         self._enrollment = CallEnrollment(
-            context.jobs, context.store, lambda progress: reporter.update(enrollment=progress)
+            context.jobs,
+            context.store,
+            lambda progress: reporter.update(enrollment=progress),
+            self._is_assured,
         )
         self.scoring = CallScoring(call, context.pool, admission, reporter, self._enrollment)
         self._challenger = Challenger(reporter, self.scoring, context.prompts)
         self._note_owner()
-        self._look_up(state.claim)
+        self._budget.set_claim(state.claim)
         reporter.start()
 
     @property
@@ -99,13 +108,20 @@ class LiveCall:
         if self.call.changed.is_set():
             self._take_source()
         await self._enrollment.finish()
+        self._sample = await self.scoring.sample()
 
     def end(self) -> None:
         self.scoring.close()
         self._challenger.close()
-        self._look_up(None)
+        self._budget.set_claim(None)
         self.reporter.end(end_reason=self.call.end_reason or "fault")
-        self._context.history.record(self.event, self.timeline, self.reporter.summary)
+        # An erasure, a lock or an alert may have come while the worker was picking the sample.
+        sample = self._sample if self.reporter.verification.sample_request() and not self.forgotten else None
+        if sample:
+            self._context.learner.add_trials(sample)
+        if (progress := self.event["enrollment"]) and progress["state"] != "failed":
+            sample = None  # its speech is stored already
+        self._context.history.record(self.event, self.timeline, self.reporter.summary, sample)
 
     async def until(self, condition: Callable[[Event], object]) -> Event:
         while not condition(self.event):
@@ -126,6 +142,7 @@ class LiveCall:
     async def set_claim(self, speaker: str | None) -> None:
         """From here on the source and the caller's number no longer decide the claim."""
         self.reporter.change(self.reporter.state.with_claim(speaker, assigned=True))
+        await self._budget.known()
         await self.scoring.rescore()
 
     def pause(self, paused: bool) -> None:
@@ -145,7 +162,7 @@ class LiveCall:
             raise CallError("this call is already enrolling a speaker")
         if self.reporter.state.watchlisted:
             raise CallError(_LISTED)
-        self._enrollment.begin(request, self.scoring.received / RATE)
+        self._enrollment.begin(replace(request, call=self.event["call_id"]), self.scoring.received / RATE)
 
     async def _follow_source(self) -> None:
         while await self.call.changed.wait():
@@ -186,7 +203,7 @@ class LiveCall:
 
     def _follow_state(self, old: CallState, new: CallState) -> None:
         if new.claim != old.claim:
-            self._look_up(new.claim)
+            self._budget.set_claim(new.claim)
         if new.watchlisted and not old.watchlisted:
             self._enrollment.interrupt(_LISTED)
         elif new.since != old.since:
@@ -194,16 +211,15 @@ class LiveCall:
         elif new.sender != old.sender or (old.voice_start is not None and new.voice_start != old.voice_start):
             self._enrollment.interrupt("the speaker changed", (new.voice_start or float("inf")) / RATE)
 
-    def _look_up(self, claim: str | None) -> None:
-        async def look_up(claim: str) -> None:
-            if await self._context.history.is_suspect(claim):
-                self.reporter.change(replace(self.reporter.state, suspect=claim))
+    def _take_other_calls(self, others: OtherCalls) -> None:
+        self.reporter.change(replace(self.reporter.state, other_calls=others))
 
-        if self._lookup:
-            self._lookup.cancel()
-        self._lookup = asyncio.create_task(look_up(claim)) if claim else None
+    def _is_assured(self, speaker: str) -> bool:
+        request = self.reporter.verification.sample_request()
+        return request is not None and request.speaker == speaker
 
     def _publish(self, event: Event, summary: CallSummary) -> None:
         self.timeline.add(event)
         self._context.publish(event, summary.subjects)
         self._published.set()
+        self._budget.follow(event)

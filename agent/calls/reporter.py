@@ -62,9 +62,7 @@ class Reporter:
 
     def take(self, evidence: Evidence) -> None:
         """Reports each half second of speech, and at once any change that someone would act on."""
-        last = self.verification.evidence
-        if last is not None and last._replace(end=evidence.end) == evidence:  # in silence, only time passes
-            self.verification.evidence = evidence
+        if self.verification.take_silence(evidence):
             return
         self.absorb(evidence)
         period = REDUCED_UPDATE_SECONDS if self.verification.verdict.reduced else UPDATE_SECONDS
@@ -108,7 +106,15 @@ class Reporter:
     def _headline(self) -> tuple[object, ...]:
         state, verdict = self.state, self.verification.verdict
         voice = state.voice_start or 0
-        return verdict.decision, verdict.match, verdict.alerts, verdict.reduced, state.liveness, voice
+        return (
+            verdict.decision,
+            verdict.assurance,
+            verdict.match,
+            verdict.alerts,
+            verdict.reduced,
+            state.liveness,
+            voice,
+        )
 
     def _send(self, event: Event) -> None:
         self.event, self._seq, self._told = event, event["seq"], self._headline()
@@ -117,7 +123,7 @@ class Reporter:
 
     def _event(self, kind: EventType) -> Event:
         state, verdict, evidence = self.state, self.verification.verdict, self.verification.evidence
-        if evidence is None or evidence.start < state.since:
+        if evidence is None or state.has_lost(evidence.start):
             evidence = _NO_EVIDENCE
         challenge = state.pending_challenge
         event: Any = {
@@ -131,6 +137,7 @@ class Reporter:
             "claim": state.claim,
             "decision": verdict.decision,
             "reason": verdict.reason,
+            "assurance": verdict.assurance,
             "llr": _rounded(verdict.llr),
             "accept_at": _rounded(verdict.accept_at),
             "reject_at": _rounded(verdict.reject_at),

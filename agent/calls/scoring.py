@@ -1,6 +1,7 @@
 """Takes a live call's audio to a worker, and the evidence that comes back to the call's reporter."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,6 +11,7 @@ import numpy as np
 
 from ...pipelines.decision.evidence import NO_SAMPLES, Evidence
 from ...pipelines.profiles import Profile
+from ...pipelines.speakers.learning import CallSample
 from ...pipelines.workers.messages import SessionLost
 from ...pipelines.workers.pool import RemoteSession, WorkerPool
 from ...telephony.call import RATE, Call, Samples, SenderChanged
@@ -78,6 +80,14 @@ class CallScoring:
         """Scores what was already sent against the present claim and speakers."""
         await self._score(NO_SAMPLES, self._reporter.absorb)
         self._reporter.update()
+
+    async def sample(self) -> CallSample | None:
+        """What the call, all of it scored, can teach. An overloaded node does without."""
+        request = self._reporter.verification.sample_request()
+        if request and self._session and not self._admission.reduced:
+            with contextlib.suppress(SessionLost):
+                return await self._session.sample(request)
+        return None
 
     def lose_evidence(self) -> None:
         self.close()

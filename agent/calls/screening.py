@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 
+from ...pipelines.decision.policy import ASSURANCE_STEPS
 from ...telephony.call import Call, TelephonyError
 from ..events import Event, ScreeningProgress
 from ..rules import Rule, Screening
@@ -52,14 +53,17 @@ class Screener:
         return await self._challenge(rule) if rule and rule.challenge else rule
 
     async def _wait_for_rule(self) -> Rule | None:
-        """A `reject` rule waits, until the time is up, while the call may yet go to a watchlist rule."""
-        has_watchlist_rule = any(rule.when == "watchlist" for rule in self._rules.rules)
+        """A rule waits, until the time is up, while the call may yet go to one that outranks it."""
+        rules = self._rules.rules
 
         def is_ready(event: Event) -> bool:
             rule, verdict = self._first(event), self._live.reporter.verification.verdict
-            return rule is not None and not (
-                rule.when == "reject" and has_watchlist_rule and verdict.watchlist_open
-            )
+            if rule is None:
+                return False
+            if rule.when == "reject":
+                return not (verdict.watchlist_open and any(each.when == "watchlist" for each in rules))
+            surest: Event = {**event, "decision": "accept", "assurance": min(ASSURANCE_STEPS)}
+            return rule.when != "accept" or self._first(surest) is rule
 
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(self._rules.listen_seconds):

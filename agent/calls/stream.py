@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,10 @@ class Stream:
     def __init__(self, roster: Roster, claim: str | None, source: str, external_id: str, actor: str) -> None:
         self._roster, self._actor = roster, actor
         roster.refresh()
+        roster.audit_thresholds()
         self._refreshed = time.monotonic()
         self._gallery = roster.gallery
-        self._session = Session(self._gallery, roster.policy)
+        self._session = Session(self._gallery, replace(roster.policy, learn=False))
         self._odd_byte = b""
         self._unread: list[Event] = []
         self._call = Verification(roster.directory, roster.policy.false_accept_rate, CallState(claim))

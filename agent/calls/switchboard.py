@@ -163,8 +163,8 @@ class Switchboard:
             case requests.Challenge(speak):
                 if (prompt := await live.challenge(speak)) is not None:
                     self._spawn(live.call.play(prompt))
-            case requests.Enroll(speaker, consent, actor):
-                enrollment = Enrollment(speaker, [], actor, consent)
+            case requests.Enroll(speaker, consent, actor, learn):
+                enrollment = Enrollment(speaker, [], actor, consent, learn=learn)
                 await asyncio.to_thread(self._context.store.voices.admit, enrollment)
                 live.enroll(enrollment)
 

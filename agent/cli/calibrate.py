@@ -25,11 +25,12 @@ if TYPE_CHECKING:
 def calibrate(settings: Settings, manifest: Path, system: str | None, dry_run: bool, as_json: bool) -> None:
     """Fit the decisions to this site's own labelled calls."""
     from ...models.calibration import FILE, read_calibrations, write_calibrations
+    from ...pipelines.decision.policy import Policy
     from ...pipelines.engine import Engine
     from ...pipelines.evaluation.calibration import cross_validated, fit, simulated_sites
     from ...pipelines.evaluation.manifest import read_manifest
     from ...pipelines.evaluation.observing import observe
-    from ...pipelines.evaluation.simulation import SimulatedSite
+    from ...pipelines.evaluation.simulation import SimulatedSite, live_accounts
     from ...pipelines.profiles import EMBEDDING, default_profile
 
     rows, rate, home = read_manifest(manifest), settings.false_accept_rate, settings.home
@@ -45,9 +46,10 @@ def calibrate(settings: Settings, manifest: Path, system: str | None, dry_run: b
     ]
     after = cross_validated(sites, rate, "after")[-1].summary()
     try:
-        before = (
-            SimulatedSite(observed, present.scoring).trials(present.calibration, rate, "before").summary()
+        site = SimulatedSite(
+            observed, present.scoring, accounts=live_accounts(present, Policy(rate), observed)
         )
+        before = site.trials(present.calibration, rate, "before").summary()
     except CallprintError:  # newly trained weights have no calibration yet
         before = None
     if not dry_run:

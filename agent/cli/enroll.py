@@ -31,6 +31,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--name", help="Name to display.")
 @click.option("--number", "numbers", multiple=True, metavar="E164", help="A phone number; may be repeated.")
 @click.option("--replace", "replacing", is_flag=True, help="Erase the present voice, and enroll this one.")
+@click.option("--no-learn", is_flag=True, help="The consent does not cover learning from their calls.")
 @json_option
 @with_settings("models", "profile", "database_url", "workers")
 def enroll(
@@ -45,6 +46,7 @@ def enroll(
     name: str | None,
     numbers: tuple[str, ...],
     replacing: bool,
+    no_learn: bool,
     as_json: bool,
 ) -> None:
     """Enroll a voice, or add speech to one that is enrolled."""
@@ -61,7 +63,15 @@ def enroll(
     if watchlist is not None and not watchlist.strip():
         raise CallprintError("a watchlist entry needs a legal basis")
     terms = Enrollment(
-        speaker or "", (), actor(), consent, watchlist, name=name, numbers=numbers, replace=replacing
+        speaker or "",
+        (),
+        actor(),
+        consent,
+        watchlist,
+        name=name,
+        numbers=numbers,
+        replace=replacing,
+        learn=not no_learn,
     )
     if manifest:
         _enroll_manifest(settings, terms, manifest, channel, as_json)

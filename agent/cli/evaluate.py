@@ -73,12 +73,16 @@ def evaluate(
     report: Path | None,
     as_json: bool,
 ) -> None:
-    """Measure error rates: every test row against every speaker, enrolled in memory."""
+    """Measure error rates: every test row against every speaker, enrolled in memory.
+
+    The site first learns from the traffic rows, as it would from live calls.
+    """
     from ...pipelines.engine import Engine
     from ...pipelines.evaluation.manifest import read_manifest
     from ...pipelines.evaluation.observing import observe
     from ...pipelines.evaluation.report import accuracy_table, decision_table, write_report
-    from ...pipelines.evaluation.simulation import SimulatedSite
+    from ...pipelines.evaluation.simulation import SimulatedSite, live_accounts
+    from ..speakers.roster import policy_of
 
     for path in (scores, decisions, report):
         if path and not path.parent.is_dir():
@@ -86,7 +90,10 @@ def evaluate(
     rows = read_manifest(manifest)
     engine = Engine(settings.profile, settings.models, settings.home, systems_named(system))
     calibration, rate = engine.calibration, settings.false_accept_rate
-    site = SimulatedSite(observe(engine, rows, seconds, not unsupervised), calibration.systems, enrolled)
+    observed = observe(engine, rows, seconds, not unsupervised)
+    traffic = [row for row in rows if row.role == "traffic"]
+    accounts = live_accounts(engine, policy_of(settings), observed, traffic, enrolled)
+    site = SimulatedSite(observed, calibration.systems, accounts=accounts)
     trials = site.trials(calibration, rate, f"{system} in {engine.profile}" if system else engine.profile)
     summary, identified = trials.summary(), None if enrolled else site.identification(calibration, rate)
     if scores:
@@ -98,7 +105,8 @@ def evaluate(
     if as_json:
         click.echo(json.dumps({**asdict(summary), "screening": identified and asdict(identified)}))
         return
-    click.echo(f"{trials.label}: {len(trials.calls)} calls against {len(trials.targets)} speakers.")
+    after = f", after {len(traffic)} calls of traffic" if traffic else ""
+    click.echo(f"{trials.label}: {len(trials.calls)} calls against {len(trials.targets)} speakers{after}.")
     if not summary.cuts:
         click.echo("Error rates need test rows from enrolled speakers, and from others of the same gender.")
         return
@@ -115,8 +123,9 @@ def _identification_table(identified: Identification) -> list[list[str]]:
         ["With no claim", "Calls"],
         ["Given the right match", percent(identified.right_match)],
         ["Given a wrong match", percent(identified.wrong_match)],
-        ["Strangers given a match, or a watchlist alert", percent(identified.stranger_match)],
+        ["Strangers given a match", percent(identified.stranger_match)],
         ["Watchlisted callers missed", percent(identified.watchlist_miss)],
+        ["Strangers given a watchlist alert", percent(identified.stranger_flagged)],
         ["Raised speaker_changed", percent(identified.speaker_changed)],
         ["Raised poor_audio", percent(identified.poor_audio)],
     ]

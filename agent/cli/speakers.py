@@ -75,6 +75,7 @@ def show(store: "Store", speaker: str, as_json: bool) -> None:
             ("Status", ", ".join([found.status, *also])),
             *(watched if found.legal_basis else []),
             ("Speech", f"{found.speech_seconds:.1f} s"),
+            ("Learns from calls", "yes" if found.learn else "no"),
             ("Created", found.created_at),
             ("Last used", found.last_used_at),
         ]
@@ -82,10 +83,18 @@ def show(store: "Store", speaker: str, as_json: bool) -> None:
     if recordings:
         say("")
         rows = (
-            (r.id, r.name, f"{r.seconds:.1f} s", r.created_at, r.recorded_by, r.consent or r.legal_basis)
+            (
+                r.id,
+                r.name,
+                f"{r.seconds:.1f} s",
+                r.status,
+                r.created_at,
+                r.recorded_by,
+                r.consent or r.legal_basis,
+            )
             for r in recordings
         )
-        say_table([("RECORDING", "FILE", "LENGTH", "ADDED", "BY", "CONSENT OR LEGAL BASIS"), *rows])
+        say_table([("RECORDING", "FILE", "LENGTH", "STATUS", "ADDED", "BY", "CONSENT OR LEGAL BASIS"), *rows])
 
 
 @speakers.command()
@@ -149,6 +158,31 @@ def unlock(store: "Store", speaker: str) -> None:
     """Undo a lock."""
     store.speakers.lock(speaker, False, actor=actor())
     say(f"Unlocked {speaker}.")
+
+
+@speakers.command()
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@click.option("--all", "everyone", is_flag=True, help="Every account that has not said no.")
+@with_store
+def allow_learning(store: "Store", ids: tuple[str, ...], everyone: bool) -> None:
+    """Record that a speaker's consent covers learning from their calls."""
+    if bool(ids) == everyone:
+        raise CallprintError("give one or more IDs, or --all")
+    for speaker in ids:
+        store.learning.allow(speaker, True, actor=actor())
+    count = store.learning.allow_all(actor=actor()) if everyone else len(ids)
+    say(f"Learning is now allowed for {counted(count, 'speaker')}.")
+
+
+@speakers.command()
+@id_argument
+@yes_option
+@with_store
+def stop_learning(store: "Store", speaker: str, yes: bool) -> None:
+    """Stop learning from a speaker's calls, and erase what was learned."""
+    confirm(f"Erase the speech learned from the calls of {speaker}?", yes)
+    store.learning.allow(speaker, False, actor=actor())
+    say(f"Nothing is learned from the calls of {speaker}.")
 
 
 @speakers.command()
@@ -247,7 +281,7 @@ def expire(settings: "Settings", yes: bool) -> None:
     """Apply the retention periods now, as `serve` does every hour."""
     from ..store.retention import Periods
 
-    periods = Periods(settings.speaker_retention_days, settings.history_retention_days)
+    periods = Periods.of(settings)
     retention = opened(settings).retention
     if any((due := retention.count_due(periods)).values()):
         confirm(

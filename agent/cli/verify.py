@@ -67,6 +67,8 @@ def describe(event: Event) -> str:
     notes = [f"{event['speech_seconds']:.1f} s of speech"]
     if event["llr"] is not None:
         notes.insert(0, f"LLR {event['llr']:+.1f}")
+    if event["assurance"] and event["decision"] != "accept":
+        notes.append(f"assurance {100 * event['assurance']:g}%")
     if claim and match and match != claim:
         notes.append(f"sounds like {match}")
     if event["reason"]:

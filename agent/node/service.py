@@ -5,14 +5,15 @@ import contextlib
 import logging
 import secrets
 import socket
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any, Self
 
 from ...models.errors import CallprintError
+from ...pipelines.decision.thresholds import KindThreshold
 from ...pipelines.profiles import Profile, default_profile
-from ...pipelines.workers.messages import Start
+from ...pipelines.workers.messages import SessionLost, Start
 from ...pipelines.workers.pool import WorkerPool
 from ...telephony.call import Call, TelephonyError
 from ...telephony.streams.whip import WhipEndpoint
@@ -22,6 +23,7 @@ from ..bus.connection import connect
 from ..bus.embedded_redis import embedded_redis
 from ..bus.publisher import Publisher
 from ..bus.requests import GetStatus, Request
+from ..calls.budget import Budgets
 from ..calls.challenges import can_challenge
 from ..calls.cluster_calls import ClusterCalls
 from ..calls.history import History
@@ -30,7 +32,8 @@ from ..calls.prompts import Prompts
 from ..calls.switchboard import Switchboard
 from ..events import Event
 from ..settings import Address, Settings
-from ..speakers.jobs import Jobs
+from ..speakers.jobs import Busy, Jobs
+from ..speakers.learning import Learner
 from ..speakers.rebuilding import Rebuilder
 from ..speakers.roster import policy_of
 from ..speakers.sync import DetailReader, SpeakerSync
@@ -107,6 +110,12 @@ class Service:
     async def nodes(self) -> list[dict[str, Any]]:
         return await self._cluster.ask_all(GetStatus())
 
+    async def thresholds(self) -> Sequence[KindThreshold]:
+        try:
+            return await self._pool.thresholds()
+        except SessionLost as error:
+            raise Busy(f"{error}; try again shortly") from None
+
     def metrics(self) -> bytes:
         return self._metrics.text()
 
@@ -130,10 +139,22 @@ class Service:
         stack.push_async_callback(self.jobs.close)
 
         self._directory = directory = await asyncio.to_thread(store.directory, self.fingerprint)
-        self._history = history = History(store, settings)
+        self._history = history = History(store)
+        self._learner = learner = Learner(store, settings, directory, pool)
+        budgets = Budgets(history, settings)
         self._cluster = cluster = Cluster(redis, self.node, self._handle)
         context = Context(
-            self.node, settings, store, directory, pool, self.jobs, history, prompts, self._publish
+            self.node,
+            settings,
+            store,
+            directory,
+            pool,
+            self.jobs,
+            history,
+            budgets,
+            learner,
+            prompts,
+            self._publish,
         )
         self._switchboard = board = Switchboard(context, cluster.ask_all)
         self.calls = ClusterCalls(cluster, board)
@@ -144,7 +165,12 @@ class Service:
         await pool.catch_up()
         for part in (self._publisher, cluster, history, self.speakers, self._rebuilder, self._overload):
             await stack.enter_async_context(kept_running(part.run))
-        await stack.enter_async_context(kept_running(partial(keep_retention, store, settings)))
+        for work in (
+            partial(keep_retention, store, settings),
+            partial(learner.run, board.claims),
+            learner.keep_audited,
+        ):
+            await stack.enter_async_context(kept_running(work))
         stack.push_async_callback(self._flush)
         await self._listen()
 
@@ -163,7 +189,9 @@ class Service:
         self._taking_calls = True
 
     async def _flush(self) -> None:
-        await asyncio.gather(self._publisher.flush(FLUSH_SECONDS), self._history.flush(FLUSH_SECONDS))
+        await asyncio.gather(
+            self._publisher.flush(FLUSH_SECONDS), self._history.flush(FLUSH_SECONDS), self._learner.flush()
+        )
 
     def _admit(self) -> bool:
         has_room = len(self._switchboard.calls) < self.settings.max_calls
@@ -182,6 +210,7 @@ class Service:
         if erasure:
             self.jobs.recycle()
         self._rebuilder.wake()
+        self._learner.speakers_changed()
 
     async def _handle(self, request: Request) -> Any:
         return self._status() if isinstance(request, GetStatus) else await self._switchboard.handle(request)

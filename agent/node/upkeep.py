@@ -34,7 +34,7 @@ async def kept_running(work: Callable[[], Awaitable[None]]) -> AsyncIterator[Non
 
 
 async def keep_retention(store: Store, settings: Settings) -> None:
-    periods = Periods(settings.speaker_retention_days, settings.history_retention_days)
+    periods = Periods.of(settings)
     while True:
         try:
             deleted = await asyncio.to_thread(store.retention.apply, periods)

@@ -3,21 +3,27 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from tenacity import retry, retry_if_exception_type, stop_after_attempt
+
+from ...pipelines.decision.policy import VOUCHED_RATE
 from ...pipelines.enrollment import (
     TooLittleSpeechError,
     VoiceMismatchError,
     add_speech,
+    embed,
     enroll,
 )
+from ...pipelines.speakers.learning import CallSample, CallSpeech
 from ...pipelines.speakers.voiceprint import MIN_SPEECH_SECONDS, Recording, Voiceprint
 from ..store import Store
 from ..store.errors import VoiceChangedError
-from ..store.voices import Enrollment
+from ..store.voices import Enrollment, Voice
 from .rebuilding import rebuild_speaker
 from .roster import Roster
-from .similar import Similar, find_similar, flag_accounts
+from .similar import Similar, accounts_like_listed, find_similar
 
-_ATTEMPTS = 5
+# When another change to the voice came first, the enrollment is checked against that.
+retried = retry(retry=retry_if_exception_type(VoiceChangedError), stop=stop_after_attempt(5), reraise=True)
 
 
 @dataclass(frozen=True)
@@ -41,13 +47,22 @@ class Prepared:
     derived: tuple[str, Voiceprint] | None
     result: Enrolled
     similar: Sequence[Similar] = ()
+    vouched: CallSample | None = None  # to be learned after a wait, in place of all that
 
     def save(self, store: Store, confirm: Callable[[], None] = lambda: None) -> Enrolled:
-        store.voices.save(self.request, self.version, self.result.speech_seconds, self.derived, confirm)
-        flag_accounts(store, self.similar, self.request.actor)
+        request, flagged = self.request, accounts_like_listed(self.similar)
+        if self.vouched is None:
+            store.voices.save(
+                request, self.version, self.result.speech_seconds, self.derived, confirm, flagged
+            )
+            return self.result
+        confirm()
+        if not store.learning.hold(request.call or "", self.vouched, request.actor):
+            raise VoiceMismatchError("the voice does not match the enrolled one surely enough")
         return self.result
 
 
+@retried
 def enroll_speaker(
     roster: Roster, request: Enrollment, *, collect: bool = False, warn: bool = True
 ) -> Enrolled:
@@ -56,15 +71,13 @@ def enroll_speaker(
     With `collect`, speech that is still too little is kept, for a later call to complete. With `warn`, the
     result names the voices that are like this one.
     """
-    for _ in range(_ATTEMPTS - 1):
-        try:
-            return prepare(roster, request, collect=collect, warn=warn).save(roster.store)
-        except VoiceChangedError:
-            continue
     return prepare(roster, request, collect=collect, warn=warn).save(roster.store)
 
 
-def prepare(roster: Roster, request: Enrollment, *, collect: bool = False, warn: bool = True) -> Prepared:
+def prepare(
+    roster: Roster, request: Enrollment, *, collect: bool = False, warn: bool = True, assured: bool = False
+) -> Prepared:
+    """`assured` says that the recording's call has met the assurance at which it can be vouched for."""
     store, speaker = roster.store, request.speaker
     voice = store.voices.admit(request)
     new = _not_held(request.recordings, voice.recordings)
@@ -80,6 +93,8 @@ def prepare(roster: Roster, request: Enrollment, *, collect: bool = False, warn:
         else:
             voiceprint = enroll(roster.engine, [*voice.recordings, *new])
     except VoiceMismatchError:
+        if assured and voice.enrolled and (vouched := _vouched(roster, request, voice)):
+            return vouched
         if voice.recordings:
             store.audit.add(request.actor, "speech_refused", speaker)
         raise
@@ -93,6 +108,26 @@ def prepare(roster: Roster, request: Enrollment, *, collect: bool = False, warn:
     warnings = [each.warning for each in similar]
     result = Enrolled(speaker, len(new), True, voiceprint.speech_seconds, warnings)
     return Prepared(request, voice.version, (roster.engine.fingerprint, voiceprint), result, similar)
+
+
+def _vouched(roster: Roster, request: Enrollment, voice: Voice) -> Prepared | None:
+    speaker, gallery = roster.store.speakers.get(request.speaker), roster.gallery
+    if not (roster.policy.learn and request.learn and speaker.learn):
+        return None
+    try:
+        policy = replace(roster.policy, false_accept_rate=VOUCHED_RATE)
+        add_speech(gallery, policy, speaker.id, voice.recordings, request.recordings)
+    except VoiceMismatchError:
+        return None
+    (recording,) = request.recordings
+    speech = CallSpeech(recording.samples, embed(roster.engine, recording), accepted=False)
+    sample = CallSample(
+        speaker.id, roster.engine.fingerprint, gallery.summary(speaker.id).enrolled, None, speech
+    )
+    result = Enrolled(
+        speaker.id, 1, True, speaker.speech_seconds, ["the speech joins the voiceprint after a wait"]
+    )
+    return Prepared(request, voice.version, None, result, vouched=sample)
 
 
 def _not_held(offered: Sequence[Recording], held: Sequence[Recording]) -> list[Recording]:

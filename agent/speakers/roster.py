@@ -11,12 +11,19 @@ from ..settings import Settings
 from ..store import Store, open_store
 from ..store.directory import Directory
 from ..store.errors import UnavailableError
+from ..store.thresholds import audit_thresholds
 
 logger = logging.getLogger(__name__)
 
 
 def policy_of(settings: Settings) -> Policy:
-    return Policy(settings.false_accept_rate, settings.shortlist, settings.transcripts, settings.thorough)
+    return Policy(
+        settings.false_accept_rate,
+        settings.shortlist,
+        settings.transcripts,
+        settings.thorough,
+        settings.learn,
+    )
 
 
 class Roster:
@@ -25,6 +32,7 @@ class Roster:
     def __init__(self, store: Store, engine: Engine, policy: Policy) -> None:
         self.store, self.engine, self.policy = store, engine, policy
         self._gallery: Gallery | None = None
+        self._audited: object = None
 
     @classmethod
     def open(cls, settings: Settings) -> Self:
@@ -47,6 +55,12 @@ class Roster:
         if changed := self.directory.refresh():
             self._gallery = None
         return changed
+
+    def audit_thresholds(self) -> None:
+        """Before they are used for a verdict. A node does this for its own calls."""
+        if (thresholds := self.gallery.thresholds) is not self._audited:
+            audit_thresholds(self.store.database, self.engine.fingerprint, thresholds.kinds)
+            self._audited = thresholds
 
     def _detail(self, speaker: str) -> bytes | None:
         try:

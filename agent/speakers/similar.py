@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from ...pipelines.enrollment import similar_voices
 from ...pipelines.speakers.voiceprint import Voiceprint
-from ..store import Store
 from .roster import Roster
 
 
@@ -32,11 +31,10 @@ def find_similar(
     return [Similar(speaker, listed, other, other in watchlist) for other in others if other != speaker]
 
 
-def flag_accounts(store: Store, similar: Iterable[Similar], actor: str) -> None:
-    for each in similar:
-        if each.listed != each.other_listed:
-            # The entry is not named, since an account's audit log goes into its export.
-            store.audit.add(actor, "sounds_watchlisted", each.other if each.listed else each.speaker)
+def accounts_like_listed(similar: Iterable[Similar]) -> list[str]:
+    return [
+        each.other if each.listed else each.speaker for each in similar if each.listed != each.other_listed
+    ]
 
 
 def check_stored(roster: Roster, speaker: str, actor: str) -> list[str]:
@@ -45,5 +43,6 @@ def check_stored(roster: Roster, speaker: str, actor: str) -> list[str]:
     if voiceprint is None:
         return [f"{speaker} was not compared with the others, as their voiceprint is still to be rebuilt"]
     similar = find_similar(roster, speaker, voiceprint)
-    flag_accounts(roster.store, similar, actor)
+    if accounts := accounts_like_listed(similar):
+        roster.store.voices.flag(accounts, actor=actor)
     return [each.warning for each in similar]

@@ -11,6 +11,7 @@ from .calls import Calls
 from .database import Database
 from .directory import Directory
 from .keys import Keyring
+from .learning import Learning
 from .privacy import Privacy
 from .retention import Retention
 from .rotation import KeyRotation
@@ -34,6 +35,7 @@ class Store:
         self.database = Database(database_url or sa.URL.create("sqlite", database=str(home / "callprint.db")))
         self.audit = Audit(self.database)
         self.calls = Calls(self.database, region)
+        self.learning = Learning(self.database, self.keyring)
         self.privacy = Privacy(self.database, region)
         self.retention = Retention(self.database)
         self.rotation = KeyRotation(self.database, self.keyring)

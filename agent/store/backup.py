@@ -18,9 +18,10 @@ from .database import Change, Database
 from .errors import ConflictError, UnavailableError
 from .files import private_file
 from .privacy import delete_speaker, forget_calls
+from .recordings import drop_recordings
 from .schema import calls, erasures, speakers, state, tokens
 from .speakers import find, find_or_create, update
-from .voices import active_key, drop_recordings
+from .voices import active_key
 
 _OF_A_SPEAKER = (schema.numbers, schema.recordings, schema.voiceprints)
 _BLOB_BATCH = 20

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import sqlalchemy as sa
 
@@ -12,6 +12,7 @@ from ..numbers import to_e164
 from .audit import note
 from .database import Database
 from .errors import NotFoundError
+from .learning import follow_mark
 from .paging import Page, page
 from .schema import calls, erasures, mentions, now, speakers
 
@@ -19,6 +20,7 @@ Mark = Literal["genuine", "fraudulent"]
 TIMELINE_FIELDS = ("audio_seconds", "llr", "decision", "accept_at", "reject_at")
 
 _BATCH = 1000
+_OUTCOMES = {"accepted": "accept", "rejected": "reject", "undecided": "undecided"}
 _LISTED = calls.c["id", "ended_at", "mark", "decided_seconds", "event"]
 
 
@@ -30,6 +32,7 @@ class CallSummary:
         self.subjects: set[str] = set()
         self.verdicts: dict[tuple[str, str], None] = {}
         """Each claim with each decision that it got, the latest last."""
+        self.scored: set[str] = set()
         self.add(first)
 
     def add(self, event: Mapping[str, Any]) -> None:
@@ -39,6 +42,19 @@ class CallSummary:
             verdict = event["claim"], event["decision"]
             self.verdicts.pop(verdict, None)
             self.verdicts[verdict] = None
+        if event["llr"] is not None:
+            self.scored.add(event["claim"])
+
+    def outcomes(self) -> dict[str, str]:
+        """Each claim that was scored, with its last accept or reject, or else `undecided`."""
+        return dict.fromkeys(self.scored, "undecided") | dict(list(self.verdicts))
+
+
+class Claimed(NamedTuple):
+    """An ended call on which a claim was scored."""
+
+    ended_at: datetime
+    accepted: bool
 
 
 @dataclass(frozen=True)
@@ -96,7 +112,7 @@ class Calls:
         call, summary = event["call_id"], summary or CallSummary(event)
         subjects = summary.subjects | subjects_of(event)
         named = subjects | speakers_in(event)
-        rejected = {claim for claim, last in dict(list(summary.verdicts)).items() if last == "reject"}
+        outcomes = summary.outcomes()
         # An index takes only so much, and these are the caller's to choose. The event keeps them whole.
         columns = {
             name: _cut(event.get(name)) for name in ("external_id", "caller", "callee", "claim", "match")
@@ -126,8 +142,11 @@ class Calls:
             candidates = [each for each in event["candidates"] if each["speaker"] not in erased]
             sql.execute(insert.values(event={**event, "candidates": candidates}))
             for speaker, whole in {_cut(name): name for name in named - erased}.items():
-                roles = {"subject": whole in subjects, "rejected": whole in rejected}
-                sql.execute(mentions.insert().values(speaker=speaker, call=call, **roles))
+                roles = {column: outcomes.get(whole) == outcome for column, outcome in _OUTCOMES.items()}
+                sql.execute(
+                    mentions.insert(),
+                    {"speaker": speaker, "call": call, "subject": whole in subjects, **roles},
+                )
 
     def record_verdicts(self, event: Mapping[str, Any], summary: CallSummary, *, actor: str) -> None:
         """For a file or a stream from Python, which the history does not keep."""
@@ -164,16 +183,25 @@ class Calls:
 
     def mark(self, call: str, mark: Mark | None, *, actor: str) -> dict[str, Any]:
         found = self.get(call)
-        with self._database.write() as sql:
-            sql.execute(calls.update().where(calls.c.id == found["call_id"]).values(mark=mark))
-            note(sql, actor, "call_marked", _cut(found.get("claim")), call_id=found["call_id"], mark=mark)
+        call = found["call_id"]
+        with self._database.change() as change:
+            change.sql.execute(calls.update().where(calls.c.id == call).values(mark=mark))
+            note(change.sql, actor, "call_marked", _cut(found.get("claim")), call_id=call, mark=mark)
+            follow_mark(change, call, mark, actor)
+        self._database.scrub()
         return found | {"mark": mark}
 
-    def failed_claims(self, speaker: str, since: datetime) -> int:
-        """Ended calls whose last verdict on a claim to be the speaker was a reject."""
-        failed = mentioning(speaker, mentions.c.rejected), calls.c.ended_at >= since
+    def claims(self, speaker: str, since: datetime) -> dict[str, Claimed]:
+        """By call. A failure that was marked genuine is left out, and an accept marked fraudulent is none."""
+        query = sa.select(*calls.c["id", "ended_at", "mark"], mentions.c.accepted).join(mentions)
+        scored = sa.or_(*mentions.c[tuple(_OUTCOMES)])
         with self._database.read() as sql:
-            return sql.execute(sa.select(sa.func.count(calls.c.id)).where(*failed)).scalar_one()
+            rows = sql.execute(query.where(mentions.c.speaker == speaker, scored, calls.c.ended_at >= since))
+            return {
+                row.id: Claimed(row.ended_at, row.accepted and row.mark != "fraudulent")
+                for row in rows
+                if row.accepted or row.mark != "genuine"
+            }
 
 
 def mentioning(speaker: str, *how: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:

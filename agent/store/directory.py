@@ -12,6 +12,7 @@ from .database import Database
 from .keys import DamagedError, Keyring
 from .privacy import Erasure
 from .schema import erasures, numbers, speakers, state, voiceprints
+from .voiceprints import is_voiceprint, open_summary
 
 logger = logging.getLogger(__name__)
 
@@ -51,9 +52,11 @@ class Directory(Registry):
             theirs = defaultdict(list)
             for speaker, number in sql.execute(sa.select(numbers).join(speakers).where(changed)):
                 theirs[speaker].append(number)
-            ours = (voiceprints.c.speaker == speakers.c.id) & (voiceprints.c.fingerprint == self._fingerprint)
+            ours = is_voiceprint(speakers.c.id, self._fingerprint)
             columns = speakers.c["id", "enrolled", "locked", "opted_out", "legal_basis", "wrapped_key"]
-            query = sa.select(*columns, voiceprints.c.summary).outerjoin_from(speakers, voiceprints, ours)
+            query = sa.select(*columns, *voiceprints.c["summary", "from_calls"]).outerjoin_from(
+                speakers, voiceprints, ours
+            )
             present, opted_out = set(), set()
             earlier = {
                 number: self._owners[number] for each in erased for number in self._numbers.get(each, ())
@@ -92,8 +95,7 @@ class Directory(Registry):
         if not (self._fingerprint and row.summary):
             return None
         try:
-            cipher = self._keyring.cipher(row.id, row.wrapped_key)
-            return cipher.open(row.summary, "voiceprint", "summary", self._fingerprint)
+            return open_summary(self._keyring.cipher(row.id, row.wrapped_key), row, self._fingerprint)
         except DamagedError as error:
             logger.error("%s", error)
             return None

@@ -12,9 +12,9 @@ from .audit import note
 from .calls import mentioning
 from .database import Change, Database
 from .errors import ConflictError, NotFoundError
+from .recordings import drop_recordings
 from .schema import calls, erasures, mentions, now, recordings, speakers, state
 from .speakers import Speaker, clean_numbers, describe, find, find_or_create, set_details, update
-from .voices import drop_recordings
 
 _BATCH = 500
 

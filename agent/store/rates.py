@@ -17,7 +17,7 @@ _PREFIX = {"hour": len("2027-01-02 15"), "day": len("2027-01-02")}
 
 @dataclass(frozen=True)
 class Rate:
-    """`low` and `high` bound the rate at 95% (Wilson), taking the calls as independent."""
+    """`low` and `high` bound the rate at 95% (Wilson)."""
 
     count: int
     of: int
@@ -72,7 +72,7 @@ def rates(database: Database, which: CallFilter, period: Literal["hour", "day"] 
         tenths = {t: n for t, n in counted(sa.func.round(column.decided_seconds * 10)) if t is not None}
 
     def share(mark: str, outcome: str) -> Rate:
-        return _rate(outcomes[mark, outcome], sum(n for (m, _), n in outcomes.items() if m == mark))
+        return rate_of(outcomes[mark, outcome], sum(n for (m, _), n in outcomes.items() if m == mark))
 
     by_second = Counter()
     for tenth, count in sorted(tenths.items()):
@@ -100,9 +100,11 @@ def _quantile(tenths: dict[float, int], share: float) -> float | None:
     return None
 
 
-def _rate(count: int, of: int) -> Rate:
+def rate_of(count: int, of: int, independent: int | None = None) -> Rate:
+    """`independent` is how many trials they are worth, where that is fewer."""
     if not of:
         return Rate(0, 0, None, 0.0, 1.0)
-    center = (count + _Z**2 / 2) / (of + _Z**2)
-    margin = _Z * math.sqrt(count * (of - count) / of + _Z**2 / 4) / (of + _Z**2)
-    return Rate(count, of, count / of, max(0.0, center - margin), min(1.0, center + margin))
+    rate, trials = count / of, independent or of
+    center = (rate * trials + _Z**2 / 2) / (trials + _Z**2)
+    margin = _Z * math.sqrt(rate * (1 - rate) * trials + _Z**2 / 4) / (trials + _Z**2)
+    return Rate(count, of, rate, max(0.0, center - margin), min(1.0, center + margin))

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Self
 
 import sqlalchemy as sa
 
+from ..settings import Settings
 from . import schema
 from .database import Database
+from .learning import held_too_long
 from .privacy import delete_calls, erase
 from .schema import calls, now, speakers
 from .watchlist import unwatch
@@ -17,6 +20,12 @@ class Periods:
     speaker_days: float = 3 * 365
     history_days: float = 90
     audit_days: float = 6 * 365
+    learn_after_hours: float = 24
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        days = settings.speaker_retention_days, settings.history_retention_days
+        return cls(*days, learn_after_hours=settings.learn_after_hours)
 
     def due(self) -> dict[str, sa.ColumnElement[bool]]:
         time = now()
@@ -61,6 +70,8 @@ class Retention:
             if not deleted:
                 break
         with self._database.write() as sql:
+            waited = held_too_long(now(), timedelta(hours=periods.learn_after_hours))
+            sql.execute(schema.recordings.delete().where(waited))
             sql.execute(schema.sessions.delete().where(schema.sessions.c.expires_at < now()))
             counts["audit"] = sql.execute(schema.audit.delete().where(due["audit"])).rowcount
         self._database.scrub()

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 from sqlalchemy import Boolean, Column, Float, ForeignKey, LargeBinary, Table
 
-REVISION = "0001"
+REVISION = "0002"
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -70,6 +70,7 @@ speakers = Table(
     Column("change", sa.BigInteger, nullable=False, index=True),
     Column("voice_change", sa.BigInteger, nullable=False, default=0),
     Column("wrapped_key", LargeBinary),
+    Column("learn", Boolean),  # null for whoever has not been asked
 )
 
 numbers = Table(
@@ -90,6 +91,9 @@ recordings = Table(
     Column("consented", Boolean, nullable=False),
     Column("notes", LargeBinary, nullable=False),
     Column("speech", LargeBinary, nullable=False),
+    Column("status", Text, nullable=False, server_default="enrolled"),  # see `recordings.Status`
+    Column("call", Text, index=True),  # that added it to a voice which was already enrolled
+    Column("waiting_since", Time, index=True),
 )
 
 voiceprints = Table(
@@ -99,6 +103,15 @@ voiceprints = Table(
     Column("fingerprint", Text, primary_key=True),
     Column("summary", LargeBinary, nullable=False),
     Column("detail", LargeBinary, nullable=False),
+    Column("from_calls", LargeBinary),  # the rest of the summary, after the embedding
+)
+
+# As last audited. Those in force are worked out from the voiceprints.
+thresholds = Table(
+    "thresholds",
+    metadata,
+    Column("fingerprint", Text, primary_key=True),
+    Column("kinds", sa.JSON, nullable=False),
 )
 
 erasures = Table(
@@ -138,6 +151,8 @@ mentions = Table(
     Column("call", Text, ForeignKey("calls.id"), primary_key=True, index=True),
     Column("subject", Boolean, nullable=False),  # and not only a candidate
     Column("rejected", Boolean, nullable=False),
+    Column("undecided", Boolean, nullable=False, server_default=sa.false()),  # though the claim was scored
+    Column("accepted", Boolean, nullable=False, server_default=sa.false()),
 )
 
 tokens = Table(

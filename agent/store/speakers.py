@@ -54,6 +54,7 @@ class Speaker:
     speech_seconds: float
     created_at: datetime
     last_used_at: datetime
+    learn: bool  # whether their consent covers learning from calls
 
 
 class Speakers:
@@ -178,5 +179,6 @@ def _folded(text: str) -> str:
 
 def _speaker(row: sa.Row[Any]) -> Speaker:
     values = {name: getattr(row, name) for name in Speaker.__dataclass_fields__}
+    values["learn"] = bool(row.learn)
     values["numbers"] = sorted((row.numbers or "").split())
     return Speaker(**values)

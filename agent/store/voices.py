@@ -1,17 +1,11 @@
 """Enrollment speech, which is the record, and the voiceprints derived from it, which are a cache."""
 
-import io
-import json
-import uuid
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-import numpy as np
-import soundfile
 import sqlalchemy as sa
-from numpy.typing import NDArray
 
 from ...models.errors import CallprintError
 from ...pipelines.speakers.voiceprint import Recording, Voiceprint
@@ -19,10 +13,21 @@ from .audit import note
 from .database import Change, Database
 from .errors import ConflictError, NotFoundError, VoiceChangedError
 from .keys import Cipher, Keyring
+from .learning import set_consent
+from .recordings import (
+    IN_VOICEPRINT,
+    SAMPLE_RATE,
+    RecordingInfo,
+    decode,
+    drop_recordings,
+    encode,
+    insert_recording,
+    list_recordings,
+)
 from .schema import erasures, now, recordings, speakers, state, storable, voiceprints
 from .speakers import clean_id, clean_numbers, clean_text, find, find_or_create, set_details, update
+from .voiceprints import insert_voiceprint, is_voiceprint, read_voiceprint
 
-SAMPLE_RATE = 8000
 MAX_VOICE_SECONDS = 1800
 WATCHLIST_DAYS = 365
 
@@ -42,20 +47,10 @@ class Enrollment:
     replace: bool = False
     as_of: datetime = field(default_factory=now)
     """An erasure since then overrides the request."""
-
-
-@dataclass(frozen=True)
-class RecordingInfo:
-    """A recording with its consent record: who took it, when, and for what."""
-
-    id: str
-    name: str
-    seconds: float
-    created_at: datetime
-    recorded_by: str
-    consent: str | None
-    legal_basis: str | None
-    transcript: str | None
+    learn: bool = True
+    """Whether the consent covers learning from calls. Only a new voice can turn that on."""
+    call: str | None = None
+    """That the recordings are from."""
 
 
 @dataclass(frozen=True)
@@ -88,8 +83,14 @@ class Voices:
             if row is None:
                 return Voice()
             speech = [
-                Recording(_decode(self._flac(sql, row, info.id)), info.transcript, info.name)
+                Recording(
+                    decode(self._flac(sql, row, info.id)),
+                    info.transcript,
+                    info.name,
+                    info.status == "learned",
+                )
                 for info in self._infos(sql, row)
+                if info.status in IN_VOICEPRINT
             ]
         return Voice(row.voice_change, row.enrolled, speech)
 
@@ -109,14 +110,16 @@ class Voices:
         speech_seconds: float,
         derived: tuple[str, Voiceprint] | None,
         confirm: Callable[[], None] = lambda: None,
+        like_listed: Collection[str] = (),
     ) -> None:
         """Adds the request's recordings to the voice that was read at `version`, all or nothing.
 
         `derived` is the fingerprint and voiceprint of the whole, or None while it is too little to enroll.
         `confirm` is called when nothing is left to wait for, and can still call it off by raising.
+        `like_listed` are the accounts to flag.
         """
         speaker = request.speaker
-        encoded = [_encode(recording) for recording in request.recordings]
+        encoded = [encode(recording.samples) for recording in request.recordings]
         with self._database.change() as change:
             row = find_or_create(change, speaker)
             self._check(change.sql, request, row)
@@ -126,45 +129,48 @@ class Voices:
             set_details(change, speaker, request.name, clean_numbers(request.numbers, self._region))
             if legal_basis := clean_text(request.legal_basis, "legal basis"):
                 watch(change, speaker, legal_basis, request.watchlist_days, request.actor)
-            if not encoded and not derived:
-                return
-            replaced = request.replace and drop_recordings(change, speaker)
-            cipher = self._cipher_for_writing(change, speaker)
-            added = self._insert(change, cipher, request, encoded)
-            change.sql.execute(voiceprints.delete().where(voiceprints.c.speaker == speaker))
-            values = {"enrolled": derived is not None, "speech_seconds": speech_seconds}
-            update(change, speaker, voice_change=change.number, last_used_at=now(), **values)
-            if derived:
-                _insert_voiceprint(change, cipher, speaker, *derived)
-            action = "voice_replaced" if replaced else "enrolled" if derived else "speech_collected"
-            note(change.sql, request.actor, action, speaker, recordings=added)
-        if replaced:
+            flag_accounts(change.sql, like_listed, request.actor)
+            is_new = request.replace or not row.enrolled
+            replaced = request.replace and (encoded or derived) and drop_recordings(change, speaker)
+            if encoded or derived:
+                cipher = self._cipher_for_writing(change, speaker)
+                added = self._insert(change, cipher, request, encoded, None if is_new else request.call)
+                change.sql.execute(voiceprints.delete().where(voiceprints.c.speaker == speaker))
+                values = {"enrolled": derived is not None, "speech_seconds": speech_seconds}
+                learn = (
+                    {"learn": request.learn and bool(clean_text(request.consent, "consent"))}
+                    if is_new
+                    else {}
+                )
+                update(change, speaker, voice_change=change.number, last_used_at=now(), **values, **learn)
+                if derived:
+                    insert_voiceprint(change, cipher, speaker, *derived)
+                action = "voice_replaced" if replaced else "enrolled" if derived else "speech_collected"
+                note(change.sql, request.actor, action, speaker, recordings=added, **learn)
+            forgot = not request.learn and set_consent(change, speaker, False, request.actor)
+        if replaced or forgot:
             self._database.scrub()
 
     def remove(self, speaker: str, recording: str, *, actor: str) -> None:
         """The voiceprints go with it, to be rebuilt from what is left."""
         with self._database.change() as change:
-            if not drop_recordings(change, speaker, recordings.c.id == recording):
+            if not (dropped := drop_recordings(change, speaker, recordings.c.id == recording)):
                 raise NotFoundError(f"{speaker[:128]!r} has no recording {recording[:40]!r}")
-            note(change.sql, actor, "recording_removed", speaker, recordings=[recording])
+            note(change.sql, actor, "recording_removed", speaker, recordings=dropped)
         self._database.scrub()
 
+    def flag(self, accounts: Collection[str], *, actor: str) -> None:
+        with self._database.write() as sql:
+            flag_accounts(sql, accounts, actor)
+
     def voiceprint(self, speaker: str, fingerprint: str) -> Voiceprint | None:
-        query = sa.select(voiceprints, speakers.c.wrapped_key, speakers.c.speech_seconds).join(speakers)
         with self._database.read() as sql:
-            row = sql.execute(query.where(_is_voiceprint(speaker, fingerprint))).first()
-        if row is None:
-            return None
-        cipher = self._keyring.cipher(speaker, row.wrapped_key)
-        summary = cipher.open(row.summary, "voiceprint", "summary", fingerprint)
-        return Voiceprint(
-            summary, cipher.open(row.detail, "voiceprint", "detail", fingerprint), row.speech_seconds
-        )
+            return read_voiceprint(sql, self._keyring, speaker, fingerprint)
 
     def stale(self, fingerprint: str) -> list[str]:
         """Who lacks a voiceprint from these models: the watchlist, then the latest callers."""
         query = sa.select(speakers.c.id).where(
-            speakers.c.enrolled, ~sa.exists().where(_is_voiceprint(speakers.c.id, fingerprint))
+            speakers.c.enrolled, ~sa.exists().where(is_voiceprint(speakers.c.id, fingerprint))
         )
         order = speakers.c.legal_basis.is_(None), speakers.c.last_used_at.desc()
         with self._database.read() as sql:
@@ -176,9 +182,9 @@ class Voices:
             row = find(change.sql, speaker)
             if row is None or row.voice_change != version:
                 return
-            change.sql.execute(voiceprints.delete().where(_is_voiceprint(speaker, fingerprint)))
+            change.sql.execute(voiceprints.delete().where(is_voiceprint(speaker, fingerprint)))
             cipher = self._keyring.cipher(speaker, row.wrapped_key)
-            _insert_voiceprint(change, cipher, speaker, fingerprint, voiceprint)
+            insert_voiceprint(change, cipher, speaker, fingerprint, voiceprint)
             values = {"change": change.number, "speech_seconds": voiceprint.speech_seconds}
             change.sql.execute(speakers.update().where(speakers.c.id == speaker).values(values))
 
@@ -220,47 +226,35 @@ class Voices:
             update(change, speaker, wrapped_key=wrapped)
         return self._keyring.cipher(speaker, wrapped)
 
-    def _insert(self, change: Change, cipher: Cipher, request: Enrollment, encoded: list[bytes]) -> list[str]:
-        totals = sa.select(sa.func.max(recordings.c.position), sa.func.sum(recordings.c.seconds))
-        last, held = change.sql.execute(totals.where(recordings.c.speaker == request.speaker)).one()
-        if (held or 0) + sum(len(r.samples) for r in request.recordings) / SAMPLE_RATE > MAX_VOICE_SECONDS:
+    def _insert(
+        self, change: Change, cipher: Cipher, request: Enrollment, encoded: list[bytes], call: str | None
+    ) -> list[str]:
+        enrolled = recordings.c.speaker == request.speaker, recordings.c.status == "enrolled"
+        held = change.sql.scalar(sa.select(sa.func.sum(recordings.c.seconds)).where(*enrolled)) or 0
+        if held + sum(len(r.samples) for r in request.recordings) / SAMPLE_RATE > MAX_VOICE_SECONDS:
             raise ConflictError(
                 f"{request.speaker} would have more than {MAX_VOICE_SECONDS // 60} minutes of recordings: "
                 "give less, or remove some"
             )
-        consent = clean_text(request.consent, "consent")
-        ids = [uuid.uuid4().hex[:16] for _ in encoded]
-        for index, (recording, flac) in enumerate(zip(request.recordings, encoded, strict=True)):
+        added = []
+        for recording, flac in zip(request.recordings, encoded, strict=True):
             notes = {
                 "name": storable(recording.name),
                 "recorded_by": request.actor,
-                "consent": consent,
+                "consent": clean_text(request.consent, "consent"),
                 "legal_basis": clean_text(request.legal_basis, "legal basis"),
                 "transcript": recording.transcript,
             }
-            insert = recordings.insert().values(
-                id=ids[index],
-                speaker=request.speaker,
-                position=(last or 0) + 1 + index,
-                created_at=now(),
-                seconds=len(recording.samples) / SAMPLE_RATE,
-                consented=consent is not None,
-                notes=cipher.seal(json.dumps(notes).encode(), "consent", ids[index]),
-                speech=cipher.seal(flac, "speech", ids[index]),
+            seconds = len(recording.samples) / SAMPLE_RATE
+            added.append(
+                insert_recording(change, cipher, request.speaker, flac, notes, seconds=seconds, call=call)
             )
-            change.sql.execute(insert)
-        return ids
+        return added
 
     def _infos(self, sql: sa.Connection, speaker: sa.Row[Any]) -> list[RecordingInfo]:
-        column = recordings.c
-        query = sa.select(column.id, column.seconds, column.created_at, column.notes)
-        infos = []
-        for row in sql.execute(query.where(column.speaker == speaker.id).order_by(column.position)).all():
-            notes = self._keyring.cipher(speaker.id, speaker.wrapped_key).open(row.notes, "consent", row.id)
-            infos.append(
-                RecordingInfo(row.id, seconds=row.seconds, created_at=row.created_at, **json.loads(notes))
-            )
-        return infos
+        if speaker.wrapped_key is None:
+            return []
+        return list_recordings(sql, self._keyring.cipher(speaker.id, speaker.wrapped_key), speaker.id)
 
     def _flac(self, sql: sa.Connection, speaker: sa.Row[Any] | None, recording: str) -> bytes:
         sealed = sql.scalar(sa.select(recordings.c.speech).where(recordings.c.id == recording))
@@ -283,40 +277,7 @@ def watch(change: Change, speaker: str, legal_basis: str, days: int, actor: str)
     note(change.sql, actor, "watchlisted", speaker, days=days)
 
 
-def drop_recordings(change: Change, speaker: str, *which: sa.ColumnElement[bool]) -> bool:
-    """Deletes recordings and all that came from them, with the speaker's key if none is left."""
-    theirs = recordings.c.speaker == speaker
-    if not change.sql.execute(recordings.delete().where(theirs, *which)).rowcount:
-        return False
-    change.sql.execute(voiceprints.delete().where(voiceprints.c.speaker == speaker))
-    emptied = {"enrolled": False, "speech_seconds": 0.0, "wrapped_key": None}
-    left = change.sql.scalar(sa.select(sa.exists().where(theirs)))
-    update(change, speaker, voice_change=change.number, **({} if left else emptied))
-    change.sql.execute(state.update().values(needs_scrub=True))
-    return True
-
-
-def _is_voiceprint(speaker: str | sa.ColumnElement[str], fingerprint: str) -> sa.ColumnElement[bool]:
-    return (voiceprints.c.speaker == speaker) & (voiceprints.c.fingerprint == fingerprint)
-
-
-def _insert_voiceprint(
-    change: Change, cipher: Cipher, speaker: str, fingerprint: str, made: Voiceprint
-) -> None:
-    insert = voiceprints.insert().values(
-        speaker=speaker,
-        fingerprint=fingerprint,
-        summary=cipher.seal(made.summary, "voiceprint", "summary", fingerprint),
-        detail=cipher.seal(made.detail, "voiceprint", "detail", fingerprint),
-    )
-    change.sql.execute(insert)
-
-
-def _encode(recording: Recording) -> bytes:
-    flac = io.BytesIO()
-    soundfile.write(flac, recording.samples, SAMPLE_RATE, "PCM_16", format="FLAC")
-    return flac.getvalue()
-
-
-def _decode(flac: bytes) -> NDArray[np.int16]:
-    return np.asarray(soundfile.read(io.BytesIO(flac), dtype="int16")[0], np.int16)
+def flag_accounts(sql: sa.Connection, accounts: Collection[str], actor: str) -> None:
+    """The entry that they sound like is not named, since an account's audit log goes into its export."""
+    for account in accounts:
+        note(sql, actor, "sounds_watchlisted", account)

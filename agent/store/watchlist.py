@@ -7,9 +7,10 @@ from .audit import note
 from .database import Change, Database
 from .errors import ConflictError
 from .privacy import erase
+from .recordings import drop_recordings
 from .schema import recordings
 from .speakers import Speaker, clean_text, describe, update
-from .voices import WATCHLIST_DAYS, drop_recordings, watch
+from .voices import WATCHLIST_DAYS, watch
 
 
 class Watchlist:

@@ -22,6 +22,15 @@ class ScoreRequest(NamedTuple):
     final: bool = False
 
 
+class SampleRequest(NamedTuple):
+    """Asks what an ended call can teach of the speaker, at the false-accept rates that were left to it."""
+
+    speaker: str
+    attempt: int
+    accept_rate: float | None  # if it was accepted, and never raised an alert
+    vouched_rate: float
+
+
 class Score(NamedTuple):
     """The present voice against one voiceprint."""
 
@@ -67,6 +76,7 @@ class Evidence(NamedTuple):
 
     speakers: int = 0  # how many the voice was tried against, outside the watchlist
     listed: int = 0  # and on it
+    same_gender: float = 1.0  # the part of those that a stranger could be mistaken for
     reject_at: float = 0.0
     tail: float = 1.0  # how far a threshold moves when its rate changes by a factor of e
 

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+ASSURANCE_STEPS = (0.01, 0.001, 0.0001)
+VOUCHED_RATE = ASSURANCE_STEPS[0]  # at which an operator's word lets a call's speech be learned
+
 
 @dataclass(frozen=True)
 class Policy:
@@ -9,3 +12,4 @@ class Policy:
     shortlist: int = 100  # above so many speakers, only the claim and the likeliest few get frame LLRs
     transcripts: bool = False
     thorough: bool = False  # put all speech through the speaker network, even once the voice is known
+    learn: bool = False  # keep the start of a call's speech, so that it can join the voiceprint

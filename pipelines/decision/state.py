@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple, Self
 
 Liveness = Literal["unchecked", "pending", "passed", "failed", "unavailable"]
 
+MOST_FAILURES = 10  # more do not count, so that ringing an account cannot shut its owner out
+
 
 class Challenge(NamedTuple):
     """Digits that must be said in time, and in the claimed voice."""
@@ -20,13 +22,22 @@ class Match(NamedTuple):
     voiceprint: bytes | None
 
 
+class OtherCalls(NamedTuple):
+    """The calls of late that claimed a speaker, and were not accepted."""
+
+    speaker: str
+    failures: float  # each counts less as it ages
+    repeated: bool  # whether they are enough for an alert
+
+
 @dataclass(frozen=True)
 class CallState:
     """The methods are what can happen to a call besides its speech. `decide` applies the evidence."""
 
     claim: str | None = None
     claim_assigned: bool = False  # by an operator or a rule, so the source no longer decides it
-    suspect: str | None = None  # a speaker whose claims have failed too often of late
+    live: bool = False  # only live calls share an account's budget
+    other_calls: OtherCalls | None = None
     sender: int = 0  # how many times the source has said that someone else is sending
     since: int = 0  # evidence that began before this sample was lost
     stalled: bool = False  # audio has waited too long to be scored
@@ -48,6 +59,7 @@ class CallState:
     voice_start: int | None = None
     voiceprint: bytes | None = None
     decision: Literal["undecided", "accept", "reject"] = "undecided"
+    assurance: float | None = None
     match: Match | None = None
 
     def with_claim(self, claim: str | None, *, assigned: bool) -> Self:
@@ -88,7 +100,22 @@ class CallState:
     def withdrawn(self) -> Self:
         """A decision, and a passed challenge, belong to the voice, claim and voiceprint that earned them."""
         liveness = "failed" if self.liveness == "passed" else self.liveness
-        return replace(self, decision="undecided", liveness=liveness)
+        return replace(self, decision="undecided", assurance=None, liveness=liveness)
+
+    @property
+    def account_share(self) -> float:
+        """What other calls have left of the rate, or the least until they are known. Fifty get 3.3 in all."""
+        failures = MOST_FAILURES if self.live else 0
+        if self.other_calls and self.other_calls.speaker == self.claim:
+            failures = min(self.other_calls.failures, MOST_FAILURES)
+        return 1 / (1 + failures**2 / 2)
+
+    def has_lost(self, start: int) -> bool:
+        """Whether the evidence that began at this sample is gone."""
+        return start < self.since
+
+    def attempt(self, speaker: str) -> int:
+        return self.earlier_attempts + self.attempts.index(speaker) + 1
 
     @property
     def pending_challenge(self) -> Challenge | None:

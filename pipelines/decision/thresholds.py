@@ -1,6 +1,7 @@
-"""Accept thresholds, under one false-accept budget for the whole call."""
+"""Accept thresholds, under one false-accept budget for the call, and one for the account."""
 
 import math
+from typing import NamedTuple
 
 from ...models.calibration import REFERENCE_RATE
 from .evidence import EVIDENCE_SECONDS, Evidence, Score
@@ -8,6 +9,17 @@ from .evidence import EVIDENCE_SECONDS, Evidence, Score
 _FIRST_SHARE = 0.8
 _STRANGERS_MATCHED = 10  # the share of strangers given a match or a watchlist alert, in false-accept rates
 _CHALLENGE_LENIENCY = 20  # a few digits are too little speech for the call's own rate
+
+
+class KindThreshold(NamedTuple):
+    """The accept threshold, at the reference rate, for one kind of voice and line at a site."""
+
+    voices: int  # distinct ones
+    calibrated: float  # before they were measured
+    threshold: float
+    callers: int = 0  # the voices that were tried by their calls, and not only by their enrollments
+    trials: int = 0
+    false_accepts: int = 0  # the trials that reached the threshold
 
 
 def attempt_share(attempt: int) -> float:
@@ -29,7 +41,8 @@ def claim_threshold(score: Score, evidence: Evidence, rate: float, attempt: int)
 
 def identification_threshold(score: Score, evidence: Evidence, rate: float, voice: int, among: int) -> float:
     """For a match, when the call's nth voice is tried against so many speakers."""
-    return claim_threshold(score, evidence, rate * min(1, _STRANGERS_MATCHED / max(1, among)), voice)
+    rivals = max(1, among * evidence.same_gender)
+    return claim_threshold(score, evidence, rate * min(1, _STRANGERS_MATCHED / rivals), voice)
 
 
 def watchlist_threshold(score: Score, evidence: Evidence, rate: float) -> float:

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from . import thresholds
 from .evidence import EVIDENCE_SECONDS, Evidence, Score
+from .policy import ASSURANCE_STEPS
 from .registry import Registry
 from .state import CallState, Match
 
@@ -17,6 +18,7 @@ _CLEARING_SECONDS = 3  # of speech; with less, a listed voice often scores below
 class Verdict(NamedTuple):
     decision: Decision
     reason: str | None  # why it is undecided
+    assurance: float | None  # the smallest of a few false-accept rates that the claim has met
     llr: float | None
     accept_at: float | None
     reject_at: float | None
@@ -32,7 +34,7 @@ def decide(
     state: CallState, evidence: Evidence | None, registry: Registry, rate: float
 ) -> tuple[CallState, Verdict]:
     """The state after this evidence, and the verdict. Deciding again on the same evidence changes neither."""
-    if evidence is not None and evidence.start < state.since:
+    if evidence is not None and state.has_lost(evidence.start):
         evidence = None
     # Only the present sender's evidence can count in a caller's favour, and only against present voiceprints.
     present = evidence if evidence is not None and evidence.sender == state.sender else None
@@ -53,10 +55,11 @@ def decide(
     distrust = _distrust(state, present, registry)
     decision, reason = _unscored(state, evidence, claimed, registry) or (state.decision, None)
     scored = present if claimed and decision == state.decision and reason is None else None
+    withheld = distrust or _withheld(state, registry)
     if scored and decision == "undecided":
-        reason = scored.doubt or "not enough evidence"
-    elif decision == "accept" and (reason := distrust or _withheld(state, registry)):
-        decision = "undecided"
+        reason = (withheld if state.assurance else None) or scored.doubt or "not enough evidence"
+    elif decision == "accept" and withheld:
+        decision, reason = "undecided", withheld
 
     def may_be_named(speaker: str) -> bool:
         return decision != "opted_out" and registry.standing(speaker) == "enrolled"
@@ -68,6 +71,7 @@ def decide(
     return state, Verdict(
         decision,
         reason,
+        state.assurance if scored and not withheld else None,
         claimed.llr if scored and claimed else None,
         accept_at if scored else None,
         scored.reject_at if scored else None,
@@ -129,11 +133,12 @@ def _withheld(state: CallState, registry: Registry) -> str | None:
 
 
 def _alerts(state: CallState, evidence: Evidence | None, registry: Registry) -> tuple[str, ...]:
+    others = state.other_calls
     raised = {
         "watchlist": state.watchlisted,
         "speaker_changed": state.speaker_changed,
         "poor_audio": evidence is not None and evidence.poor_audio,
-        "repeated_failed_claims": state.claim is not None and state.claim == state.suspect,
+        "repeated_failed_claims": others is not None and others.speaker == state.claim and others.repeated,
         "locked": state.claim is not None and registry.standing(state.claim) == "locked",
     }
     return tuple(alert for alert, on in raised.items() if on)
@@ -186,6 +191,7 @@ def _identify(
     others = [score for score in scores if score.llr > 0 and score.speaker not in registry.watchlist]
     if evidence is not None and others:
         best, *_ = others
+        rate *= state.account_share if best.speaker == state.claim else 1
         threshold = thresholds.identification_threshold(best, evidence, rate, state.voices, evidence.speakers)
         if best.llr >= threshold and not evidence.doubt:
             match = Match(best.speaker, best.voiceprint)
@@ -197,19 +203,28 @@ def _identify(
 def _test_claim(
     state: CallState, evidence: Evidence | None, score: Score | None, rate: float
 ) -> tuple[CallState, float | None]:
-    """A decision is made at its threshold, and stands while the LLR stays on its side of zero."""
-    decision, accept_at = "undecided", None
+    """A decision or an assurance comes at its threshold, and stands until the LLR crosses zero."""
+    decision, assurance, accept_at = "undecided", None, None
     if evidence is not None and score is not None:
         if score.speaker not in state.attempts:
             state = replace(state, attempts=(*state.attempts, score.speaker))
-        attempt = state.earlier_attempts + state.attempts.index(score.speaker) + 1
-        accept_at = thresholds.claim_threshold(score, evidence, rate, attempt)
+        attempt, share = state.attempt(score.speaker), state.account_share
+        accept_at = thresholds.claim_threshold(score, evidence, rate * share, attempt)
         clear = evidence.doubt is None
         if (clear and score.llr >= accept_at) or (state.decision == "accept" and score.llr > 0):
             decision = "accept"
         elif (clear and score.llr <= evidence.reject_at) or (state.decision == "reject" and score.llr < 0):
             decision = "reject"
-    return (state if decision == state.decision else replace(state, decision=decision)), accept_at
+        if score.llr > 0:
+            assurance = state.assurance
+            for step in ASSURANCE_STEPS:
+                if clear and step < (assurance or 1):
+                    if score.llr < thresholds.claim_threshold(score, evidence, step * share, attempt):
+                        break
+                    assurance = step
+    if (decision, assurance) != (state.decision, state.assurance):
+        state = replace(state, decision=decision, assurance=assurance)
+    return state, accept_at
 
 
 def _is_cleared(evidence: Evidence | None, registry: Registry) -> bool:

@@ -91,7 +91,7 @@ def cross_validated(sites: Sites, rate: float, label: str, strangers: Sequence[S
             trials = site.trials(calibration, rate, label, held)
             merged = {
                 name: np.where(held, getattr(trials, name), getattr(results[at], name))
-                for name in ("llr", "accepted_at", "rejected_at")
+                for name in ("llr", "accepted_at", "rejected_at", "assured_at")
             }
             results[at] = replace(results[at], **merged)
     return results

@@ -13,7 +13,7 @@ from ...models.errors import CallprintError
 MAX_BYTES = 256 << 20
 _HEADER_WITHIN_LINES = 50
 _SEPARATORS = ",;\t|"
-_ROLES = {"enroll": "enroll", "enrol": "enroll", "test": "test"}
+_ROLES = {"enroll": "enroll", "enrol": "enroll", "test": "test", "traffic": "traffic"}
 _GENDERS = {"f": "F", "female": "F", "m": "M", "male": "M", "x": None, "other": None, "unknown": None}
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -14,24 +15,34 @@ from ..engine import Engine
 from ..enrollment import EnrollmentError, derive
 from ..frontend.audio import read_audio
 from ..speakers.accumulator import Accumulator, Statistics
-from ..speakers.gallery import Gallery
 from ..speakers.voiceprint import Recording, Voiceprint
 from ..workers.batch import in_parallel
 from .manifest import Row
+from .traffic import gallery_of
 
 
 @dataclass(frozen=True)
 class Observed:
     systems: list[str]  # the columns of the statistics' scores
-    registry: Registry
-    targets: list[str]
+    voiceprints: dict[str, Voiceprint]  # as enrolled
     genders: list[str | None]
-    vectors: Floats
     cohort: Cohort
     calls: list[Row]
     steps: list[list[Statistics]]  # for each call, one every half second and one at its end
     seconds: list[float]
     cuts: list[list[Statistics]]  # for each call, the last had it ended after each of `seconds`
+
+    @cached_property
+    def targets(self) -> list[str]:
+        return list(self.voiceprints)
+
+    @cached_property
+    def vectors(self) -> Floats:
+        return np.array([np.frombuffer(each.summary, np.float32) for each in self.voiceprints.values()])
+
+    @cached_property
+    def registry(self) -> Registry:
+        return Registry({speaker: each.summary for speaker, each in self.voiceprints.items()})
 
 
 def observe(
@@ -51,9 +62,6 @@ def observe(
 
     engine.recognizer()  # loads Vosk once, before the workers fork
     voiceprints = dict(zip(speakers, in_parallel(enroll, list(speakers), "Enrolling"), strict=True))
-    gallery = Gallery(
-        engine, {s: voiceprint.summary for s, voiceprint in voiceprints.items()}, lambda _: None
-    )
     models = {speaker: engine.load(voiceprint.detail) for speaker, voiceprint in voiceprints.items()}
 
     def run(samples: Samples) -> list[Statistics]:
@@ -68,17 +76,9 @@ def observe(
 
     steps, cuts = zip(*in_parallel(call, calls, "Scoring calls"), strict=True)
     genders = [next((row.gender for row in rows if row.gender), None) for rows in speakers.values()]
+    cohort = gallery_of(engine, voiceprints).cohort
     return Observed(
-        list(engine.systems),
-        gallery.registry,
-        gallery.ids,
-        genders,
-        np.array(gallery.vectors),
-        gallery.cohort,
-        calls,
-        list(steps),
-        list(seconds),
-        list(cuts),
+        list(engine.systems), voiceprints, genders, cohort, calls, list(steps), list(seconds), list(cuts)
     )
 
 
@@ -86,11 +86,13 @@ def _split(rows: Sequence[Row]) -> tuple[dict[str, list[Row]], list[Row]]:
     speakers: dict[str, list[Row]] = {}
     for row in rows:
         if row.role is None:
-            raise CallprintError(f"line {row.line}: every row needs a role, enroll or test")
+            raise CallprintError(f"line {row.line}: every row needs a role, enroll, traffic or test")
         if row.role == "enroll":
             if not row.speaker:
                 raise CallprintError(f"line {row.line}: an enroll row needs a speaker")
             speakers.setdefault(row.speaker, []).append(row)
+        if row.role == "traffic" and not row.speaker:
+            raise CallprintError(f"line {row.line}: a traffic row needs the speaker that it claims")
         if not row.path.is_file():
             raise CallprintError(f"line {row.line}: {row.path} is not a file")
     calls = [row for row in rows if row.role == "test"]

@@ -18,7 +18,7 @@ Table = list[list[str]]  # the first row is the header
 MAX_GROUPS = 12
 _DET_TICKS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 40, 60)
 _LLR_TICKS = (-12, -8, -4, 0, 4, 8, 12)
-_SECONDS_HEARD = "Seconds of audio heard"
+_SECONDS = "Seconds of audio"
 _GENDERS = {"F": "female", "M": "male"}
 
 
@@ -38,7 +38,7 @@ def percent(rate: float | None) -> str:
 
 
 def accuracy_table(summary: Summary) -> Table:
-    rows = [["Audio heard", "Equal error rate", "Cllr", "minDCF", "False rejects at 1% false accepts"]]
+    rows = [["Audio", "Equal error rate", "Cllr", "minDCF", "False rejects at 1% false accepts"]]
     for cut in summary.cuts:
         costs = f"{cut.cllr:.3f}", f"{cut.min_dcf:.3f}"
         rows.append([f"{cut.seconds:g} s", percent(cut.eer), *costs, percent(cut.false_reject_at_1_percent)])
@@ -79,6 +79,11 @@ def decision_table(summary: Summary) -> Table:
             "Median audio before an accept",
             "n/a" if median is None else f"{median:.1f} s",
             "of those accepted",
+        ],
+        [
+            "Genuine calls with an assurance of 1% or better",
+            percent(summary.genuine_assured),
+            f"and {percent(summary.impostors_assured)} of impostor calls",
         ],
     ]
 
@@ -196,9 +201,9 @@ def _errors_against_seconds(summary: Summary) -> Chart:
 def _against_seconds(measure: str, seconds: Sequence[float], rates: Mapping[str, Sequence[float]]) -> Chart:
     order = np.argsort(seconds)
     return Chart(
-        f"{measure} against seconds heard",
+        f"{measure} against seconds of audio",
         "Each call is scored on its first seconds alone.",
-        Axis(_SECONDS_HEARD, ticks_to(max(seconds))),
+        Axis(_SECONDS, ticks_to(max(seconds))),
         Axis(f"{measure} (%)", ticks_to(100 * max(map(max, rates.values())))),
         [
             Line(name, np.take(seconds, order), 100 * np.take(y, order), dots=True)
@@ -224,7 +229,7 @@ def _time_to_decision(trials: Trials, times: Mapping[str, Scores]) -> Chart:
     return Chart(
         "Time to decision",
         "The share of trials that have had each decision by then.",
-        Axis(_SECONDS_HEARD, ticks),
+        Axis(_SECONDS, ticks),
         Axis("Trials (%)", ticks_to(100)),
         [
             Line(name, clock, 100 * np.searchsorted(np.sort(at), clock, "right") / len(at))

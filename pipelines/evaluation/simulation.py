@@ -3,19 +3,24 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ...models.calibration import Calibration
-from ...models.spectra import RATE
+from ...models.cohort import Cohort
+from ...models.spectra import RATE, Floats
 from ..decision.evidence import Score
+from ..decision.policy import Policy
 from ..decision.registry import Registry
 from ..decision.state import CallState
 from ..decision.verdict import Verdict
 from ..decision.verification import Verification
-from ..speakers.accumulator import Statistics
+from ..engine import Engine
 from ..speakers.scoring import Scored, Scorer, evidence_of, ranked
+from .manifest import Row
 from .observing import Observed
+from .traffic import gallery_of, take_traffic
 from .trials import Trials
 
 
@@ -27,6 +32,7 @@ class Identification:
     wrong_match: float
     stranger_match: float
     watchlist_miss: float  # with every speaker on the watchlist
+    stranger_flagged: float  # with every other speaker on it
     speaker_changed: float
     poor_audio: float
 
@@ -37,18 +43,21 @@ class _Call:
     def __init__(self, site: "SimulatedSite", call: int, calibration: Calibration, rate: float) -> None:
         observed, scored = site.observed, site.calls[call]
         self._observed, self._rate, self._reject_at = observed, rate, calibration.reject_at
-        self._evidence = [evidence_of(step, calibration) for step in observed.steps[call]]
+        self._evidence = [
+            evidence_of(step, calibration)._replace(same_gender=site.accounts.same_gender)
+            for step in observed.steps[call]
+        ]
         self._has_scores = np.isfinite(scored.scores).sum((1, 2)).tolist()
         self._llrs = scored.llrs(calibration)
         self._thresholds = scored.thresholds(calibration)
         self._margins = scored.margins(calibration, self._llrs - self._thresholds)
 
-    def first_decisions(self, target: int) -> tuple[float, float]:
-        """The seconds of the first accept and the first reject of a claim to be the target; NaN for never."""
+    def first_decisions(self, target: int) -> list[float]:
+        """The seconds of a claim's first accept, first reject and first assurance; NaN for never."""
         claim, llrs = self._observed.targets[target], self._llrs[:, target]
         call = Verification(self._observed.registry, self._rate, CallState(claim))
         # Most claims are settled early, and after these steps no new decision of that kind can come.
-        possible = {"accept": llrs > 0, "reject": llrs <= self._reject_at}
+        possible = {"accept": llrs > 0, "assured": llrs > 0, "reject": llrs <= self._reject_at}
         last = {decision: np.flatnonzero(steps).max(initial=-1) for decision, steps in possible.items()}
         first: dict[str, float] = {}
         for step, evidence in enumerate(self._evidence):
@@ -56,7 +65,9 @@ class _Call:
                 break
             verdict = call.take(evidence._replace(claim=claim, scores=self._scores(step, [target])))
             first.setdefault(verdict.decision, evidence.end / RATE)
-        return first.get("accept", np.nan), first.get("reject", np.nan)
+            if verdict.assurance:
+                first.setdefault("assured", evidence.end / RATE)
+        return [first.get(outcome, np.nan) for outcome in ("accept", "reject", "assured")]
 
     def unclaimed(self, enrolled: np.ndarray, watchlist: bool = False) -> Iterator[Verdict]:
         """With only these targets enrolled, or listed."""
@@ -77,34 +88,80 @@ class _Call:
         )
 
 
-class SimulatedSite:
-    """Observed calls at a site of `enrolled` speakers, or of all of them.
+class Accounts(NamedTuple):
+    """The targets as their sites hold them."""
 
-    A real impostor is a stranger, so the caller's own voiceprint is never in the cohort.
+    vectors: Floats
+    cohort: Cohort  # of all the sites together
+    members: Floats | float = 1.0  # [target, cohort voice]: 1 where both are at one site
+    shifts: Floats | float = 0.0
+    same_gender: float = 1.0
+
+
+def live_accounts(
+    engine: Engine,
+    policy: Policy,
+    observed: Observed,
+    traffic: Sequence[Row] = (),
+    enrolled: int | None = None,
+) -> Accounts:
+    """With the thresholds that each site measures, and what it learns from its traffic.
+
+    With `enrolled`, the speakers are dealt at random to sites of at most that size.
+    """
+    count = len(observed.targets)
+    groups = np.array_split(np.random.default_rng(0).permutation(count), -(-count // (enrolled or count)))
+    vectors, shifts, sites = observed.vectors.copy(), np.zeros(count, np.float32), []
+    homes = np.empty(count, np.int64)
+    for home, rows in enumerate(groups):
+        voiceprints = {
+            speaker: observed.voiceprints[speaker] for speaker in np.take(observed.targets, rows).tolist()
+        }
+        gallery = gallery_of(engine, take_traffic(engine, policy, voiceprints, traffic))
+        vectors[rows], shifts[rows], homes[rows] = (
+            gallery.vectors,
+            gallery.thresholds.shifts(observed.vectors[rows]),
+            home,
+        )
+        sites.append(gallery.thresholds)
+    cohorts = [site.cohort.site for site in sites]
+    members = homes[:, None] == np.repeat(np.arange(len(sites)), [len(each) for each in cohorts])
+    cohort = replace(sites[0].cohort, site=np.concatenate(cohorts))
+    return Accounts(vectors, cohort, members.astype(np.float32), shifts, sites[0].same_gender)
+
+
+class SimulatedSite:
+    """Observed calls on these `accounts`. By default they are as enrolled, with the calibration's thresholds.
+
+    With `enrolled`, each trial draws a cohort as at a site of that size. A real impostor is a stranger, so
+    the caller's own voiceprint is never in the cohort.
     """
 
-    def __init__(self, observed: Observed, scoring: Sequence[str], enrolled: int | None = None) -> None:
+    def __init__(
+        self,
+        observed: Observed,
+        scoring: Sequence[str],
+        enrolled: int | None = None,
+        accounts: Accounts | None = None,
+    ) -> None:
         self.observed, self.scoring = observed, tuple(scoring)
         self.enrolled = enrolled or len(observed.targets)
+        self.accounts = vectors, cohort, members, shifts, _ = accounts or Accounts(
+            observed.vectors, observed.cohort
+        )
         self.calls: list[Scored] = []
         self.cuts: list[Scored] = []
         rng, index = np.random.default_rng(0), {target: at for at, target in enumerate(observed.targets)}
         for row, steps, cuts in zip(observed.calls, observed.steps, observed.cuts, strict=True):
-            cohort = observed.cohort
+            others = cohort.others(observed.vectors) * members
             if row.speaker in index:
-                cohort = cohort.without(observed.vectors[index[row.speaker]])
-            others = cohort.others(observed.vectors)
+                others *= cohort.others(observed.vectors[index[row.speaker]])
             if enrolled is not None:
                 draws = rng.random(others.shape) - others
                 others *= draws.argsort(1).argsort(1) < enrolled - 1
-            scorer = Scorer(cohort, cohort.prepare(observed.vectors, others), observed.systems)
-            self.calls.append(self._score(scorer, steps))
-            self.cuts.append(self._score(scorer, cuts))
-
-    def _score(self, scorer: Scorer, steps: list[Statistics]) -> Scored:
-        return Scored.stacked(
-            [scorer.score(step, self.scoring) for step in steps], scorer.targets.cohort_sizes
-        )
+            scorer = Scorer(cohort, cohort.prepare(vectors, others), observed.systems, shifts)
+            self.calls.append(scorer.score_steps(steps, self.scoring))
+            self.cuts.append(scorer.score_steps(cuts, self.scoring))
 
     @cached_property
     def blank(self) -> Trials:
@@ -113,22 +170,26 @@ class SimulatedSite:
         never = np.full((len(seen.calls), len(seen.targets)), np.nan)
         durations = np.array([steps[-1].end / RATE for steps in seen.steps])
         llrs = np.zeros((len(seen.seconds), *never.shape))
-        return Trials("", seen.calls, seen.targets, seen.genders, seen.seconds, llrs, never, never, durations)
+        return Trials(
+            "", seen.calls, seen.targets, seen.genders, seen.seconds, llrs, never, never, durations, never
+        )
 
     def trials(
         self, calibration: Calibration, rate: float, label: str, wanted: np.ndarray | None = None
     ) -> Trials:
         """Each call claims each target in turn. With `wanted`, [call, target], the others are left blank."""
         blank = self.blank
-        llrs, accepted, rejected = (each.copy() for each in (blank.llr, blank.accepted_at, blank.rejected_at))
-        wanted = np.ones(accepted.shape, bool) if wanted is None else wanted
+        llrs, times = blank.llr.copy(), np.full((3, *blank.accepted_at.shape), np.nan)
+        wanted = np.ones(times.shape[1:], bool) if wanted is None else wanted
         for at in np.flatnonzero(wanted.any(1)).tolist():
             if self.observed.seconds:
                 llrs[:, at] = self.cuts[at].llrs(calibration)
             call = _Call(self, at, calibration, rate)
             for target in np.flatnonzero(wanted[at]).tolist():
-                accepted[at, target], rejected[at, target] = call.first_decisions(target)
-        return replace(blank, label=label, llr=llrs, accepted_at=accepted, rejected_at=rejected)
+                times[:, at, target] = call.first_decisions(target)
+        return replace(
+            blank, label=label, llr=llrs, accepted_at=times[0], rejected_at=times[1], assured_at=times[2]
+        )
 
     def identification(self, calibration: Calibration, rate: float) -> Identification | None:
         everyone, outcomes = np.arange(len(self.observed.targets)), []
@@ -144,6 +205,9 @@ class SimulatedSite:
                     not all(right),
                     any(verdict.match for verdict in call.unclaimed(everyone[~own])),
                     not any("watchlist" in each.alerts for each in call.unclaimed(everyone, watchlist=True)),
+                    any(
+                        "watchlist" in each.alerts for each in call.unclaimed(everyone[~own], watchlist=True)
+                    ),
                     "speaker_changed" in verdicts[-1].alerts,
                     any("poor_audio" in verdict.alerts for verdict in verdicts),
                 )

@@ -42,6 +42,8 @@ class Summary:
     genuine_accepted: float | None  # within ACCEPT_WITHIN_SECONDS
     genuine_rejected: float | None  # at any time, even if accepted later
     median_accept_seconds: float | None  # of the genuine calls that were accepted
+    genuine_assured: float | None  # at 1% or better, within ACCEPT_WITHIN_SECONDS
+    impostors_assured: float | None  # at any time
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +57,7 @@ class Trials:
     accepted_at: Scores  # [call, target]; the audio second of the first accept, NaN if never
     rejected_at: Scores  # [call, target]; likewise
     duration: Scores  # [call]
+    assured_at: Scores  # [call, target]; of the first `assurance`
 
     @cached_property
     def genuine(self) -> NDArray[np.bool_]:
@@ -96,6 +99,7 @@ class Trials:
             accepted_at=self.accepted_at[chosen],
             rejected_at=self.rejected_at[chosen],
             duration=self.duration[chosen],
+            assured_at=self.assured_at[chosen],
         )
 
     def summary(self) -> Summary:
@@ -116,6 +120,8 @@ class Trials:
             genuine_accepted=_share(accept_times <= ACCEPT_WITHIN_SECONDS),
             genuine_rejected=_share(~np.isnan(self.rejected_at[self.genuine])),
             median_accept_seconds=float(np.median(accepted)) if len(accepted) else None,
+            genuine_assured=_share(self.assured_at[self.genuine] <= ACCEPT_WITHIN_SECONDS),
+            impostors_assured=_share(~np.isnan(self.assured_at[self.impostor])),
         )
 
     def _cut(self, cut: int) -> Cut:

@@ -1,7 +1,7 @@
 """The enrolled speakers, as calls see them."""
 
 import copy
-import hashlib
+import heapq
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 from cachetools import LRUCache
 
-from ...models.cohort import Cohort, voice_of
+from ...models.cohort import SAMPLED_VOICES, Cohort, voice_of
 from ...models.mixtures import Indices
 from ...models.spectra import Floats
 from ..decision.evidence import EVIDENCE_SECONDS
 from ..decision.registry import Registry
 from ..engine import Engine
 from ..profiles import EMBEDDING
+from .site_thresholds import SiteThresholds
+from .voiceprint import VOICE_BYTES, VOICE_SIZE, Summary
 
 _CACHED_MODELS = 256
 
@@ -44,25 +46,38 @@ class Gallery:
         self.registry = Registry(dict(summaries), {speaker for speaker in watchlist if speaker in summaries})
         self.ids = list(summaries)
         self.index = {speaker: index for index, speaker in enumerate(self.ids)}
-        self.vectors = np.frombuffer(b"".join(summaries.values()), np.float32).reshape(
-            len(self.ids), len(engine.space.background.emphasis) + 1
-        )
+        voices = b"".join([summary[:VOICE_BYTES] for summary in summaries.values()])
+        self.vectors = np.frombuffer(voices, np.float32).reshape(len(self.ids), VOICE_SIZE)
         self.watched = np.zeros(len(self.ids), bool)
         self.watched[[self.index[speaker] for speaker in self.registry.watchlist]] = True
         self.watched_count = len(self.registry.watchlist)
         self._load_detail = load_detail
         self._models = LRUCache[str, Sequence[Any]](_CACHED_MODELS)
 
-    @cached_property
+    @property
     def cohort(self) -> Cohort:
-        """Drawn in an order that depends on the voices alone, not on their ids or when they were enrolled."""
-        order = sorted(self.vectors, key=lambda vector: hashlib.blake2b(vector[:8].tobytes()).digest())
-        return Cohort.of(self.engine.space.background, order)
+        return self.thresholds.cohort
+
+    @cached_property
+    def thresholds(self) -> SiteThresholds:
+        return SiteThresholds.of(self.engine, self._sample)
+
+    @cached_property
+    def _sample(self) -> tuple[bytes, ...]:
+        """By the low bits of the enrolled embedding, so that no id, date or call decides who is in it."""
+
+        def low_bits(summary: bytes) -> bytes:
+            return summary[VOICE_BYTES : VOICE_BYTES + 8] or summary[:8]
+
+        return tuple(heapq.nsmallest(SAMPLED_VOICES, self.registry.summaries.values(), low_bits))
+
+    def summary(self, speaker: str) -> Summary:
+        return Summary.read(self.registry.summaries[speaker])
 
     def with_engine(self, engine: Engine) -> "Gallery":
-        """The same speakers, cohort and loaded models, for an engine that reads the same voiceprints."""
+        """The same speakers and loaded models, for an engine that reads the same voiceprints."""
         other = copy.copy(self)
-        other.engine, other.cohort = engine, self.cohort
+        other.engine, other.thresholds = engine, SiteThresholds.of(engine, self._sample)
         return other
 
     def resemblance(self, speaker: str, other: str) -> float:

@@ -24,25 +24,20 @@ class Scored:
     seconds: np.ndarray  # [..., 1], of speech behind the scores
     voice_seconds: np.ndarray  # [..., 1]
     cohort_sizes: Floats  # [target]
-
-    @classmethod
-    def stacked(cls, steps: Sequence["Scored"], cohort_sizes: Floats) -> "Scored":
-        names = ("scores", "lone_scores", "typicality", "seconds", "voice_seconds")
-        return cls(
-            **{name: np.array([vars(step)[name] for step in steps]) for name in names},
-            cohort_sizes=cohort_sizes,
-        )
+    shifts: Floats | float  # [target]: how far the site's own voices have moved the threshold
 
     def shares(self, calibration: Calibration) -> np.ndarray:
         """[..., target, system], summing to each target's LLR."""
-        return calibration.shares(self.scores, self.seconds, self.cohort_sizes + 0 * self.typicality)
+        return calibration.shares(self.scores, self.seconds, self.cohort_sizes)
 
     def llrs(self, calibration: Calibration) -> np.ndarray:
         """[..., target]; 0 where there is no evidence."""
         return np.where(np.isnan(self.scores).all(-1), 0, self.shares(calibration).sum(-1))
 
     def thresholds(self, calibration: Calibration) -> np.ndarray:
-        return calibration.accept_threshold(self.cohort_sizes, self.voice_seconds)
+        """The site's voices lower one only as far as the pair is typical of them."""
+        shifts = np.maximum(self.shifts, self.shifts * self.typicality)
+        return calibration.accept_threshold(self.cohort_sizes, self.voice_seconds) + shifts
 
     def margins(self, calibration: Calibration, excess: np.ndarray) -> np.ndarray:
         """How far to raise the thresholds, given the LLRs' excess over them.
@@ -61,8 +56,11 @@ class Scored:
 class Scorer:
     """Scores statistics against some targets. `systems` names the columns of their `scores`."""
 
-    def __init__(self, cohort: Cohort, targets: Targets, systems: Sequence[str]) -> None:
+    def __init__(
+        self, cohort: Cohort, targets: Targets, systems: Sequence[str], shifts: Floats | float = 0.0
+    ) -> None:
         self._cohort, self.targets, self._columns = cohort, targets, [*systems, EMBEDDING]
+        self._shifts = shifts
         self._embedding: Floats | None = None
         self._normalized = Normalized(*np.zeros((3, len(targets.cohort_sizes)), np.float32))
 
@@ -83,7 +81,14 @@ class Scorer:
             np.array([seconds]),
             np.array([statistics.voice_seconds]),
             self.targets.cohort_sizes,
+            self._shifts,
         )
+
+    def score_steps(self, steps: Sequence[Statistics], scoring: Sequence[str]) -> Scored:
+        scored = [vars(self.score(step, scoring)) for step in steps]
+        names = ("scores", "lone_scores", "typicality", "seconds", "voice_seconds")
+        stacked = {name: np.array([step[name] for step in scored]) for name in names}
+        return Scored(**stacked, cohort_sizes=self.targets.cohort_sizes, shifts=self._shifts)
 
 
 def evidence_of(statistics: Statistics, calibration: Calibration) -> Evidence:

@@ -31,7 +31,8 @@ class Shortlist:
 
     def __init__(self, gallery: Gallery, accumulator: Accumulator, limit: int) -> None:
         self._accumulator, self._limit = accumulator, limit
-        self._cohort = gallery.cohort  # fixed for the call, so that an enrollment elsewhere moves no verdict
+        # Fixed for the call, so that an enrollment elsewhere moves no verdict.
+        self.thresholds = gallery.thresholds
         self._models: dict[Hashable, Sequence[Any]] = {}
         self._likeliest: list[str] = []
         self.set_gallery(gallery)
@@ -65,9 +66,12 @@ class Shortlist:
         self.ids = self._wanted = [speaker for speaker, key in keys.items() if key in self._models]
         self.unreadable = tuple(speaker for speaker, key in keys.items() if key not in self._models)
         rows = [gallery.index[speaker] for speaker in self.ids]
-        self._scorer = Scorer(
-            self._cohort, self._cohort.prepare(gallery.vectors[rows]), list(gallery.engine.systems)
+        vectors, cohort = gallery.vectors[rows], self.thresholds.cohort
+        enrolled = np.array([gallery.summary(speaker).enrolled for speaker in self.ids]).reshape(
+            vectors.shape
         )
+        targets, shifts = cohort.prepare(vectors, cohort.others(enrolled)), self.thresholds.shifts(enrolled)
+        self._scorer = Scorer(cohort, targets, list(gallery.engine.systems), shifts)
         self._accumulator.set_targets(self._models)
         self._scored: tuple[object, Scores] | None = None
         return True

@@ -1,7 +1,7 @@
 """What the pool and its workers say to each other. Each message is pickled, after its length."""
 
 import pickle
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -9,9 +9,11 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ..decision.evidence import Evidence, ScoreRequest
+from ..decision.evidence import Evidence, SampleRequest, ScoreRequest
 from ..decision.policy import Policy
+from ..decision.thresholds import KindThreshold
 from ..profiles import Profile
+from ..speakers.learning import CallSample
 
 HEADER_BYTES = 8
 
@@ -73,6 +75,17 @@ class ScoreAudio(Question[list[Evidence]]):
 
 def _score_audio(session: int, samples: bytes, *rest: Any) -> ScoreAudio:
     return ScoreAudio(session, ScoreRequest(np.frombuffer(samples, np.int16), *rest))
+
+
+@dataclass(frozen=True)
+class GetSample(Question[CallSample | None]):
+    session: int
+    request: SampleRequest
+
+
+@dataclass(frozen=True)
+class GetThresholds(Question[Sequence[KindThreshold]]):
+    pass
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,19 @@ import socket
 import sys
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Self, TypeVar
 
 from ...models.errors import CallprintError
-from ..decision.evidence import Evidence, ScoreRequest
+from ..decision.evidence import Evidence, SampleRequest, ScoreRequest
+from ..decision.thresholds import KindThreshold
 from ..profiles import Profile
+from ..speakers.learning import CallSample
 from .messages import (
     HEADER_BYTES,
     Close,
+    GetSample,
+    GetThresholds,
     LoadDetail,
     Notice,
     Open,
@@ -160,6 +164,10 @@ class RemoteSession:
             self.lose()
             raise
 
+    async def sample(self, request: SampleRequest) -> CallSample | None:
+        """Raises SessionLost."""
+        return await self._worker.ask(GetSample(self._key, request))
+
     def lose(self) -> None:
         if self in self._worker.sessions:
             self.close()
@@ -228,6 +236,12 @@ class WorkerPool:
         self._speakers = SetSpeakers(self._summaries, change.watchlist)
         for worker in self._workers:
             worker.tell(change)
+
+    async def thresholds(self) -> Sequence[KindThreshold]:
+        """Those that a call would get now. Raises SessionLost."""
+        if not (alive := self._alive()):
+            raise SessionLost("no worker is running")
+        return await alive[0].ask(GetThresholds())
 
     async def catch_up(self) -> None:
         """Returns once every worker has done all that it was told."""

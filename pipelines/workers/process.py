@@ -13,7 +13,7 @@ from cachetools import LRUCache
 
 from ...models.errors import CallprintError
 from ...models.spectra import RATE
-from ..decision.evidence import Evidence, ScoreRequest
+from ..decision.evidence import ScoreRequest
 from ..engine import Engine
 from ..profiles import Profile
 from ..session import Session
@@ -21,6 +21,8 @@ from ..speakers.gallery import Gallery
 from .messages import (
     HEADER_BYTES,
     Close,
+    GetSample,
+    GetThresholds,
     LoadDetail,
     Open,
     Ping,
@@ -65,11 +67,15 @@ class _Host:
     def handle(self, message: object) -> object:
         match message:
             case ScoreAudio(key, request):
-                return self._score(key, request)
+                return self._session(key).score(request)
             case Open(key, profile, start):
                 self._sessions[key] = profile, Session(self._galleries[profile], self._policy, start)
             case Close(key):
                 self._sessions.pop(key, None)
+            case GetSample(key, request):
+                return self._session(key).sample(request)
+            case GetThresholds():
+                return self._galleries[self._engine.profile].thresholds.kinds
             case SetSpeakers():
                 self._set_speakers(message)
             case Start():
@@ -100,12 +106,12 @@ class _Host:
         self._has_scored |= bool(gallery.ids)
         self._take(gallery)
 
-    def _score(self, key: int, request: ScoreRequest) -> list[Evidence]:
+    def _session(self, key: int) -> Session:
         profile, session = self._sessions[key]
         if key in self._outdated:
             self._outdated.remove(key)
             session.set_gallery(self._galleries[profile])
-        return session.score(request)
+        return session
 
     def _take(self, gallery: Gallery) -> None:
         self._galleries = {engine.profile: gallery.with_engine(engine) for engine in self._engines}

@@ -254,9 +254,10 @@ async def test_repeated_failed_claims_raise_an_alert(running, carol):
     for attempt in range(service.settings.failed_claims_limit):
         line = Line(service, claim=carol)
         await line.heard(heard, type="call.started")
-        assert not await service._history.is_suspect(carol)
+        assert (await service.calls.claim(line.external_id, carol))["alerts"] == []
         ended = await line.finish(heard)
-        service.store.calls.record(ended | {"call_id": f"rejected-{attempt}", "decision": "reject"})
+        failed = {"decision": "undecided" if attempt else "reject", "llr": -1.0}
+        service.store.calls.record(ended | {"call_id": f"failed-{attempt}", **failed})
     line = Line(service, claim=carol)
     await line.heard(heard, alerts=["repeated_failed_claims"])
     assert (await service.calls.claim(line.external_id, "alice"))["alerts"] == []

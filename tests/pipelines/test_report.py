@@ -40,7 +40,7 @@ def trials():
     same = np.array([[call.speaker == target for target in targets] for call in calls])
     llr = np.where(same, 3, -3) + np.random.default_rng(0).normal(scale=2.4, size=(2, *same.shape))
     times = [np.where(side * llr[1] > 4, 2.5, np.nan) for side in (1, -1)]
-    return Trials(MARKUP, calls, targets, genders, [3, 10], llr, *times, np.full(len(calls), 30.0))
+    return Trials(MARKUP, calls, targets, genders, [3, 10], llr, *times, np.full(len(calls), 30.0), times[0])
 
 
 def test_the_page_shows_the_figures_by_condition_and_gender(tmp_path, trials):

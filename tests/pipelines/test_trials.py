@@ -25,6 +25,7 @@ TRIALS = Trials(
     accepted_at=np.array([[4, 1, NEVER], [1, 31, 1], [NEVER, NEVER, 6], [1, 1, 1]]),
     rejected_at=np.array([[2, NEVER, 3], [NEVER] * 3, [NEVER] * 3, [NEVER] * 3]),
     duration=np.array([30, 40, 12.25, 5]),
+    assured_at=np.array([[2, 1, 9], [1, 20, 1], [NEVER, NEVER, 6], [1, 1, 1]]),
 )
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from callprint.pipelines.decision.evidence import Answer, Evidence, Score
 from callprint.pipelines.decision.registry import Registry
-from callprint.pipelines.decision.state import CallState
+from callprint.pipelines.decision.state import CallState, OtherCalls
 from callprint.pipelines.decision.verdict import decide
 from callprint.pipelines.decision.verification import Verification
 
@@ -143,3 +143,62 @@ def test_a_match_does_not_pass_to_a_new_voiceprint():
     assert unclaimed.take(evidence(None, alice=30)).match == "alice"
     registry.summaries["alice"] = b"new"
     assert unclaimed.take(evidence(None)._replace(scores=(Score("alice", b"new", 0.5, 7),))).match is None
+
+
+def test_assurance_is_the_smallest_rate_met_and_stands_until_zero():
+    alice = call()
+    verdicts = [alice.take(evidence(alice=llr)) for llr in (4.8, 5, 1, 7.3, 9.6, 1, 0, 4)]
+    assert [each.assurance for each in verdicts] == [None, 0.01, 0.01, 0.001, 0.0001, 0.0001, None, None]
+    assert [each.decision == "accept" for each in verdicts] == [False] * 3 + [True] * 3 + [False] * 2
+
+
+def test_whatever_withholds_an_accept_withholds_assurance():
+    assert call().take(evidence(alice=6, poor_audio=True)).assurance is None
+    listed = call().take(evidence(alice=6, eve=3))
+    assert (listed.assurance, listed.reason) == (None, "the voice may be on the watchlist")
+    for change in (
+        lambda state: state.challenged("123456", 0, 10),
+        lambda state: state.with_sender(1),
+        lambda state: state.with_claim("bob", assigned=True),
+        lambda state: state.evidence_lost(1),
+        lambda state: replace(state, stalled=True),
+    ):
+        alice = call()
+        assert alice.take(evidence(alice=6)).assurance == 0.01
+        assert alice.change(change(alice.state)).assurance is None
+
+
+def after(failures, llr=8, speaker="alice"):
+    state = CallState("alice", live=True, other_calls=OtherCalls(speaker, failures, False))
+    return Verification(REGISTRY, RATE, state).take(evidence(alice=llr))
+
+
+def test_fifty_calls_on_one_claim_get_the_chances_of_about_three():
+    chances = [math.exp(after(0).accept_at - after(failures).accept_at) for failures in range(50)]
+    assert chances == sorted(chances, reverse=True) and 1 < sum(chances) < 3.5
+    assert [(each.decision, each.assurance, each.match) for each in (after(0), after(50))] == [
+        ("accept", 0.001, "alice"),
+        ("undecided", None, None),
+    ]
+    assert after(5000, llr=11.5).decision == "accept"
+
+
+def test_a_live_call_gets_the_least_budget_until_its_claims_other_calls_are_known():
+    assert after(0, speaker="bob").accept_at == after(50).accept_at
+
+
+def test_a_call_teaches_unvouched_only_if_it_was_accepted_and_never_raised_an_alert():
+    def request(*steps):
+        alice = call()
+        for step in steps:
+            alice.take(step)
+        found = alice.sample_request()
+        return found and (found.accept_rate, found.vouched_rate)
+
+    assert request(evidence(alice=9)) == (RATE, 0.01)
+    assert request(evidence(alice=6)) == (None, 0.01)
+    assert request(evidence(alice=1, poor_audio=True), evidence(alice=9)) == (None, 0.01)
+    assert request(evidence(alice=4)) is None
+    assert request(evidence(alice=9), evidence(alice=-1)) is None
+    assert request(evidence(alice=30, eve=30)) is None
+    assert request(evidence(alice=-5), evidence(alice=30, voice_start=8000)) is None

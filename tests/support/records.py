@@ -37,6 +37,7 @@ def ended(claim=None, decision="no_claim", *, days_ago=0, **fields):
         "audio_seconds": 20.0,
         "claim": claim,
         "decision": decision,
+        "llr": None,
         "match": None,
         "candidates": [],
         "alerts": [],

@@ -7,7 +7,9 @@ from unittest.mock import AsyncMock, Mock
 
 import numpy as np
 
+from callprint.agent.calls.budget import Budgets
 from callprint.agent.calls.live_call import Context, LiveCall
+from callprint.agent.settings import Settings
 from callprint.agent.store.privacy import Erasure
 from callprint.models.pretrained import VOSK
 from callprint.pipelines.decision.evidence import Answer, Evidence, Score
@@ -41,6 +43,9 @@ class Session:
         if isinstance(result := await reply, Exception):
             raise result
         return result
+
+    async def sample(self, request):
+        return None
 
     def close(self):
         self.worker.session = None
@@ -108,7 +113,9 @@ class Scripted:
             self.speakers,
             self.worker,
             jobs,
-            Mock(is_suspect=AsyncMock(return_value=False)),
+            Mock(),
+            Budgets(Mock(claims=AsyncMock(return_value=[])), Settings()),
+            Mock(),
             Mock(),
             lambda event, _: self.heard.append(event),
         )

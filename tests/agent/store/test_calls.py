@@ -50,8 +50,8 @@ def test_filters(store):
         for which in filters:
             found = store.calls.search(CallFilter(**which)).items
             assert [call["call_id"] for call in found] == [call["call_id"] for call in expected], which
-    assert store.calls.failed_claims("alice", yesterday) == 0
-    assert store.calls.failed_claims("alice", now() - timedelta(3)) == 1
+    assert store.calls.claims("alice", yesterday) == {}
+    assert list(store.calls.claims("alice", now() - timedelta(3))) == [old["call_id"]]
 
 
 def test_each_decided_claim_of_a_call_is_recorded(store):
@@ -62,7 +62,20 @@ def test_each_decided_claim_of_a_call_is_recorded(store):
     verdicts = {(each.speaker, each.detail["decision"]) for each in store.audit.search().items}
     assert verdicts == {("alice", "reject"), ("alice", "accept"), ("bob", "reject"), (None, "no_claim")}
     assert store.calls.search(CallFilter(speaker="alice")).total == 1
-    assert [store.calls.failed_claims(each, course.started) for each in ("alice", "bob")] == [0, 1]
+    outcomes = (store.calls.claims(each, course.started).values() for each in ("alice", "bob"))
+    assert [claimed.accepted for (claimed,) in outcomes] == [True, False]
+
+
+def test_a_claim_fails_if_it_was_scored_and_not_accepted_unless_a_mark_says_otherwise(store):
+    def outcome(decision, llr, mark=None):
+        store.calls.record(event := ended("alice", decision, llr=llr))
+        store.calls.mark(event["call_id"], mark, actor="tester")
+        claimed = store.calls.claims("alice", now() - timedelta(1)).get(event["call_id"])
+        return claimed and claimed.accepted
+
+    assert [outcome("undecided", llr) for llr in (None, 3)] == [None, False]
+    assert [outcome("undecided", 3, mark) for mark in ("genuine", "fraudulent")] == [None, False]
+    assert [outcome("accept", 9, mark) for mark in (None, "genuine", "fraudulent")] == [True, True, False]
 
 
 def test_a_scan_gives_each_call_once_though_they_ended_together(store, monkeypatch):

@@ -190,6 +190,11 @@ def test_speakers_tokens_and_history_read_as_they_did(written, upgraded):
     ]
 
 
+def test_nobody_who_was_enrolled_before_learning_is_taken_to_have_agreed_to_it(upgraded):
+    alice = upgraded.answers["/v1/speakers/alice"]
+    assert (alice["learn"], [each["status"] for each in alice["recordings"]]) == (False, ["enrolled"])
+
+
 def test_the_audit_log_is_kept(written, upgraded):
     old, new = (each.answers["/v1/audit"]["items"] for each in (written, upgraded))
     assert known_to(old, new[-len(old) :]) == old

@@ -1,0 +1,87 @@
+"""What calls add to a voiceprint. It needs no model, as each call brings its own embedding."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .voiceprint import Summary, Voiceprint
+
+MOST_LEARNED = 4  # recordings
+_ENROLLED_SECONDS = 25  # the weight of the enrolled speech, beside each learned recording's seconds
+_REPEAT_COSINE = 0.95
+_MOST_TRIALS = 120
+_STALE_SIZE = 1.5  # trials go out of date once the cohort's size has changed by this factor
+_KEY = "learned.voices"
+
+
+class Learned(NamedTuple):
+    voice: NDArray[np.float32]
+    seconds: float  # of speech
+
+
+class CallSpeech(NamedTuple):
+    samples: NDArray[np.int16]
+    embedding: Learned
+    accepted: bool  # against the enrolled speech alone. If not, it joins only on an operator's word
+
+
+@dataclass(frozen=True)
+class CallSample:
+    """What one call says of its speaker, by the models with this fingerprint."""
+
+    speaker: str
+    fingerprint: str
+    enrolled: NDArray[np.float32]  # the embedding that it was judged against
+    trials: NDArray[np.float32] | None
+    speech: CallSpeech | None
+
+
+def learn(voiceprint: Voiceprint, new: Learned) -> tuple[Voiceprint, int | None]:
+    """The voiceprint with one more recording, and the place of the learned one that must go, if any.
+
+    Of the two that are most alike, the older goes, so that those which stay are of different days and lines.
+    """
+    rows = np.load(io.BytesIO(voiceprint.detail)).get(_KEY, ())
+    learned = [*(Learned(row[:-1], float(row[-1])) for row in rows), new]
+    enrolled = Summary.read(voiceprint.summary).enrolled
+    embeddings = np.array([*(each.voice for each in learned), enrolled])[:, :-1]
+    nearest = np.triu(embeddings @ embeddings.T + 1, 1)[:-1].max(1) - 1
+    dropped = None
+    if len(learned) > MOST_LEARNED or nearest.max() > _REPEAT_COSINE:
+        del learned[dropped := int(nearest.argmax())]
+    return (with_learned(voiceprint, learned) if learned else voiceprint), dropped
+
+
+def with_learned(voiceprint: Voiceprint, learned: Sequence[Learned]) -> Voiceprint:
+    """With these recordings, and no others, beside the enrolled speech."""
+    summary = Summary.read(voiceprint.summary)
+    voices, seconds = zip(Learned(summary.enrolled, _ENROLLED_SECONDS), *learned, strict=True)
+    voice = np.average(voices, 0, seconds)
+    voice[:-1] /= np.linalg.norm(voice[:-1])
+    rows = np.column_stack([voices, seconds])[1:].astype(np.float32)
+    np.savez(detail := io.BytesIO(), **{**np.load(io.BytesIO(voiceprint.detail)), _KEY: rows})
+    return replace(voiceprint, summary=summary._replace(voice=voice).to_bytes(), detail=detail.getvalue())
+
+
+def with_trials(summary: bytes, sample: CallSample) -> bytes:
+    """With the sample's trials, and the latest of the earlier ones."""
+    known = Summary.read(summary)
+    if sample.trials is None or not is_of(summary, sample):
+        return summary
+    trials = sample.trials
+    if are_current(known.trials, trials[0]):
+        trials = np.concatenate([known.trials[:1], trials[1:], known.trials[1:]])[: 1 + _MOST_TRIALS]
+    return known._replace(trials=trials).to_bytes()
+
+
+def is_of(summary: bytes, sample: CallSample) -> bool:
+    """Whether the enrolled speech is still what the call was judged against."""
+    return np.array_equal(Summary.read(summary).enrolled, sample.enrolled)
+
+
+def are_current(trials: NDArray[np.float32], cohort_size: float) -> bool:
+    return len(trials) > 1 and 1 / _STALE_SIZE < float(trials[0] / cohort_size) < _STALE_SIZE
