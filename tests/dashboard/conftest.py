@@ -28,7 +28,9 @@ class Site:
 
     profile = "full" if REAL else PROFILE["profile"]
 
-    def __init__(self, portal, home):
+    def __init__(self, portal, home, settings):
+        self._settings = {"profile": self.profile, "transcripts": "true"} | settings
+        self.profile = self._settings["profile"]
         self.portal, self._home, self._running = portal, home, ExitStack()
         self._address = f"127.0.0.1:{free_port()}"
         self.url, self.desk = f"http://{self._address}", f"http://localhost:{free_port()}"
@@ -43,14 +45,12 @@ class Site:
     def start(self):
         serving = serve_command(
             self._home,
-            profile=self.profile,
-            transcripts="true",
             api_token=TOKEN,
             http_listen=self._address,
             audiosocket_listen="127.0.0.1:0",
             embed_origins=self.desk,
             sip_headers="X-Callprint-Claim",
-            failed_claims_limit=100,
+            **({"failed_claims_limit": 100} | self._settings),
         )
         _, self.said = self._running.enter_context(self.portal.wrap_async_context_manager(serving))
 
@@ -82,9 +82,14 @@ def browser(voices, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def site(browser, voices, tmp_path_factory):
+def settings():
+    return {}
+
+
+@pytest.fixture(scope="module")
+def site(browser, voices, settings, tmp_path_factory):
     with start_blocking_portal() as portal:
-        site = Site(portal, voices.home(tmp_path_factory.mktemp("site")))
+        site = Site(portal, voices.home(tmp_path_factory.mktemp("site")), settings)
         site.start()
         with site.api:
             yield site

@@ -6,31 +6,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import soundfile
+from dashboard.browsing import answer, enroll, press, row, verdict
 from playwright.sync_api import expect
 
 MARKUP = '<img src=x onerror="alert(1)"> #?%'
-
-
-def row(page, caller):
-    return page.get_by_role("list", name="Live calls").get_by_role("link").filter(has_text=caller)
-
-
-def verdict(page):
-    return page.locator(".banner .verdict strong")
-
-
-def press(place, name):
-    place.get_by_role("button", name=name, exact=True).click()
-
-
-def answer(page, opener, action, **fields):
-    """Opens a dialog, fills it in by label, submits it, and waits for it to close."""
-    press(page, opener)
-    dialog = page.get_by_role("dialog")
-    for label, value in fields.items():
-        dialog.get_by_label(label.replace("_", " ")).fill(value)
-    press(dialog, action)
-    expect(dialog).to_have_count(0)
 
 
 def saved(page, name):
@@ -60,6 +39,17 @@ def test_signing_in_and_out_and_what_a_viewer_may_do(visitor, site):
     site.api.delete("/tokens/wall")
     page.get_by_role("link", name="History").click()
     expect(page.get_by_label("Token")).to_be_visible()
+
+
+def test_the_thresholds_show_before_any_call(page, site):
+    assert site.api.get("/rates").json()["calls"] == 0
+    while sum(kind["voices"] for kind in site.api.get("/thresholds").json()["kinds"]) < 2:  # being rebuilt
+        page.wait_for_timeout(200)
+    page.get_by_role("link", name="Rates and health").click()
+    kinds = site.api.get("/thresholds").json()["kinds"]
+    expect(page.locator(".card", has_text="Accept thresholds")).to_contain_text(
+        f"{kinds[0]['threshold']:+.2f}"
+    )
 
 
 def test_the_theme_follows_the_system_until_it_is_switched(page):
@@ -119,6 +109,7 @@ def test_from_live_verdicts_to_marks_csv_and_error_rates(page, site, dial):
     page.get_by_role("link", name="Rates and health").click()
     expect(page.locator(".stat", has_text="False accepts")).to_contain_text("50%1 of 2 fraudulent calls")
     expect(page.get_by_role("img", name="Verified 1, Not a match 1")).to_be_visible()
+    expect(page.get_by_role("img", name="Verified 50% (1), Not verified 50% (1)")).to_be_visible()
     expect(page.get_by_role("row", name=site.profile)).to_contain_text("Healthy")
 
 
@@ -179,9 +170,13 @@ def test_enrolling_a_caller_takes_consent_and_vouching(page, site, dial):
     page.get_by_label("Speaker id").fill("caller")
     page.get_by_label("Consent").fill("said yes")
     press(page, "Enroll")
-    expect(page.get_by_role("checkbox")).to_be_focused()
+    expect(page.get_by_role("checkbox", name="I have verified")).to_be_focused()
     page.keyboard.press("Space")
-    press(page, "Enroll")
+    expect(learn := page.get_by_role("checkbox", name="learns from their calls")).to_be_checked()
+    learn.uncheck()
+    with page.expect_request("**/enrollment") as sent:
+        press(page, "Enroll")
+    assert sent.value.post_data_json["learn"] is False
     expect(page.get_by_text("Enrolling caller")).to_be_visible()
     [call] = [each for each in site.api.get("/calls").json()["items"] if each["caller"].endswith("0130")]
     assert call["enrollment"]["speaker"] == "caller"
@@ -202,6 +197,7 @@ def test_a_speaker_from_a_file_to_erasure(page, site, voices, dial, tmp_path):
     dialog.get_by_label("Audio files").set_input_files(tmp_path / "dave.wav")
     press(dialog, "Enroll")
     expect(page.get_by_role("row", name="dave.wav")).to_contain_text("<b>signed</b>")
+    expect(page.locator(".facts")).to_contain_text("Learning from callsAllowed")
 
     title = page.get_by_role("heading", level=1)
     answer(page, "Edit details", "Save", Phone_numbers="+1 415 555 0141, +14155550142")
@@ -230,6 +226,18 @@ def test_a_speaker_from_a_file_to_erasure(page, site, voices, dial, tmp_path):
     answer(page, "Record an opt-out", "Opt out", Speaker_id="never-enrolled")
     expect(page.get_by_role("row", name="never-enrolled")).to_contain_text("Opted out")
     assert site.api.get("/speakers", params={"q": MARKUP}).json()["total"] == 0
+
+
+def test_listing_a_voice_warns_of_the_accounts_that_sound_like_it(page, site, voices):
+    enroll(site, "twin", voices.enrollment("bob"))
+    try:
+        page.goto("/#/speakers/twin")
+        answer(page, "Add to watchlist", "Add to watchlist", Legal_basis="a court order")
+        expect(page.locator(".toast")).to_have_text("twin sounds like bob, who is already enrolled")
+        expect(page.get_by_role("heading", level=1)).to_contain_text("Watchlist")
+    finally:
+        site.api.delete("/speakers/twin/watchlist")
+        site.api.delete("/speakers/twin")
 
 
 def test_enrolling_by_microphone_and_calling_from_the_browser(page, site):
@@ -273,6 +281,7 @@ def test_the_call_view_follows_an_extension_in_another_sites_frame(visitor, site
     expect(frame.get_by_text("Several calls fit")).to_be_visible()
     second.cancel()
     expect(frame.locator(".banner")).to_contain_text("0150")
+    expect(frame.locator(".banner")).to_contain_text(re.compile(r"Go ahead\. About 1 impostor in 10?,000 "))
     press(frame, "Hang up")
     press(frame.get_by_role("dialog"), "Hang up")
     expect(frame.get_by_text("Waiting for a call")).to_be_visible()

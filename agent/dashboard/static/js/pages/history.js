@@ -1,7 +1,7 @@
 import { may, path, withQuery } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { clock, moment, seconds, signed } from "../lib/format.js";
-import { markButtons } from "../parts/call-actions.js";
+import { MARKS_TEACH, markButtons } from "../parts/call-actions.js";
 import { download } from "../parts/download.js";
 import { listing } from "../parts/listing.js";
 import { ALERTS, DECISIONS, alertBadges, callerOf } from "../parts/verdict.js";
@@ -69,7 +69,8 @@ export async function history({ params, signal }) {
       [
         "Mark the calls whose truth you learn, and ",
         h("a", { href: "#/rates" }, "Rates"),
-        " shows how often the verdicts were right.",
+        " shows how often the verdicts were right. ",
+        MARKS_TEACH,
       ],
       may("operator") && button("Export CSV", save, "plain", "download"),
     ),

@@ -5,6 +5,7 @@ import { repeat } from "../lib/timing.js";
 import { bars } from "../parts/bars.js";
 import { filterForm } from "../parts/listing.js";
 import { nodeTable } from "../parts/nodes.js";
+import { thresholdTable } from "../parts/thresholds.js";
 import { DECISIONS } from "../parts/verdict.js";
 import { card, heading, notice, select, stat } from "../parts/widgets.js";
 
@@ -27,16 +28,20 @@ export async function rates({ params, signal }) {
   const site = await get("site", signal);
   const options = Object.fromEntries([...SPANS].map(([name, { label }]) => [name, label]));
   const { form, values } = filterForm([select("span", "Period", options)], params, load);
-  const [figures, nodes] = [h("div.stack"), h("div")];
+  const [figures, thresholds, nodes] = [h("div.stack"), h("div.stack"), h("div")];
   const drawFigures = redrawer(figures, (found, span, starts) => [
     totals(found),
     h(
       "div.columns",
       card("Calls by verdict", volume(found, span, starts)),
+      card("Share of callers verified", verified(found, span, starts)),
       card("Time to decision", speed(found)),
     ),
     pilot(found, site),
   ]);
+  const drawThresholds = redrawer(thresholds, (found, fault) =>
+    fault ? notice("bad", fault) : thresholdTable(found),
+  );
   const drawNodes = redrawer(nodes, (items, fault) => (fault ? notice("bad", fault) : nodeTable(items)));
   const fault = h("div", { role: "alert" });
 
@@ -61,13 +66,22 @@ export async function rates({ params, signal }) {
   }
 
   repeat(30_000, signal, load);
+  repeat(30_000, signal, () =>
+    get("thresholds", signal).then(drawThresholds, (error) => drawThresholds(null, error.message)),
+  );
   repeat(3_000, signal, () =>
     get("nodes", signal).then(
       ({ items }) => drawNodes(items),
       (error) => drawNodes(null, error.message),
     ),
   );
-  return [heading("Rates and health", null, form), fault, figures, h("section.card.flush", nodes)];
+  return [
+    heading("Rates and health", null, form),
+    fault,
+    figures,
+    card("Accept thresholds", thresholds),
+    h("section.card.flush", nodes),
+  ];
 }
 
 function totals({
@@ -92,18 +106,34 @@ function totals({
   );
 }
 
-function volume({ periods }, { format }, starts) {
+/** A column for each of `starts`, of the calls accepted, rejected, undecided and not scored. */
+function byPeriod({ periods }, { format }, starts) {
   const found = new Map(periods.map(({ start, decisions }) => [Date.parse(start), decisions]));
-  const column = (start) => {
+  return starts.map((start) => {
     const { accept = 0, reject = 0, undecided = 0, ...others } = found.get(start) ?? {};
     const unscored = Object.values(others).reduce((sum, each) => sum + each, 0);
     return {
       label: new Date(start).toLocaleString(undefined, format),
       values: [accept, reject, undecided, unscored],
     };
-  };
+  });
+}
+
+function volume(found, span, starts) {
   const { accept, reject, undecided } = DECISIONS;
-  return bars([accept, reject, undecided, { label: "Not scored", tone: "quiet" }], starts.map(column));
+  const series = [accept, reject, undecided, { label: "Not scored", tone: "quiet" }];
+  return bars(series, byPeriod(found, span, starts));
+}
+
+function verified(found, span, starts) {
+  const columns = byPeriod(found, span, starts).map(({ label, values: [accept, reject, undecided] }) => ({
+    label,
+    values: [accept, reject + undecided],
+  }));
+  return [
+    bars([DECISIONS.accept, { label: "Not verified", tone: "quiet" }], columns, { shares: true }),
+    h("small", "Of the calls that claimed an enrolled speaker."),
+  ];
 }
 
 function speed({ decided_by_second }) {

@@ -6,10 +6,29 @@ import { enroll } from "../parts/enroll.js";
 import * as actions from "../parts/speaker-actions.js";
 import { backLink, badge, button, card, empty, facts, heading, reporting, table } from "../parts/widgets.js";
 
+const WAITING = { label: "Waiting", tone: "wait", glyph: "clock" };
+const RECORDINGS = {
+  enrolled: actions.STATUSES.enrolled,
+  learned: { label: "Learned", tone: "good", glyph: "wave" },
+  accepted: { ...WAITING, note: "To be learned: the call was verified" },
+  vouched: { ...WAITING, note: "To be learned, on an operator's word" },
+  unvouched: {
+    label: "Held",
+    tone: "quiet",
+    glyph: "pause",
+    note: "For 7 days, and learned only if the call is marked genuine",
+  },
+};
+
+const statusOf = ({ status }) => [
+  badge(RECORDINGS[status]),
+  RECORDINGS[status].note && h("small.note", RECORDINGS[status].note),
+];
+
 export async function speaker({ id, signal, reload }) {
   const route = path`speakers/${id}`;
   const person = await get(route, signal);
-  const { locked, opted_out, legal_basis, recordings } = person;
+  const { enrolled, learn, locked, opted_out, legal_basis, recordings } = person;
 
   async function refresh() {
     const gone = await get(route).then(
@@ -29,7 +48,11 @@ export async function speaker({ id, signal, reload }) {
     );
 
   const columns = {
-    Recording: ({ name }) => h("bdi", name || "Unnamed"),
+    Recording: ({ name, call_id }) => [
+      h("bdi", name || "Unnamed"),
+      call_id && h("small", h("a", { href: path`#/calls/${call_id}` }, "See the call")),
+    ],
+    Status: statusOf,
     Length: (recording) => seconds(recording.seconds),
     Taken: ({ created_at, recorded_by }) => [moment(created_at), h("small", "by ", h("bdi", recorded_by))],
     "Consent or legal basis": (recording) => h("bdi", recording.consent ?? recording.legal_basis),
@@ -37,6 +60,12 @@ export async function speaker({ id, signal, reload }) {
   };
   const choice = (text, control) => control && h("li", h("span.muted", text), control);
   const choices = [
+    choice(
+      "With consent, the voiceprint learns from their calls.",
+      learn
+        ? offer("operator", "Stop learning", actions.stopLearning, "caution")
+        : enrolled && offer("admin", "Allow learning", actions.allowLearning),
+    ),
     choice(
       "A locked speaker is never verified.",
       locked ? offer("admin", "Unlock", actions.unlock) : offer("operator", "Lock", actions.lock),
@@ -64,6 +93,7 @@ export async function speaker({ id, signal, reload }) {
     ["Id", h("bdi", person.id)],
     ["Numbers", person.numbers.join(", ") || "None"],
     ["Speech", seconds(person.speech_seconds)],
+    ["Learning from calls", learn ? "Allowed" : "Not allowed"],
     ["Added", day(person.created_at)],
     ["Last used", day(person.last_used_at)],
     ["Watchlist basis", legal_basis],

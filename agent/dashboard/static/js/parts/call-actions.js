@@ -1,7 +1,18 @@
 import { may, path, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { ask } from "./dialog.js";
-import { button, checkbox, consentField, field, input, reporting, speakerInput } from "./widgets.js";
+import {
+  button,
+  checkbox,
+  consentField,
+  field,
+  input,
+  learnField,
+  reporting,
+  speakerInput,
+} from "./widgets.js";
+
+export const MARKS_TEACH = "Genuine lets a call's speech be learned, and fraudulent erases that speech.";
 
 /** The buttons for a live call. They are made once, so that focus lasts; `update` takes each event. */
 export function callActions(signal) {
@@ -36,11 +47,16 @@ export function callActions(signal) {
       fields: [
         field("Speaker id", speakerInput({ value: event.claim, required: true })),
         consentField(),
+        learnField("If they are enrolled already, clearing this erases what was learned."),
         checkbox("vouched", "I have verified who they are by other means", { required: true }),
       ],
       action: "Enroll",
       submit: (form) =>
-        control("enrollment", { speaker: form.get("speaker").trim(), consent: form.get("consent") }),
+        control("enrollment", {
+          speaker: form.get("speaker").trim(),
+          consent: form.get("consent"),
+          learn: form.has("learn"),
+        }),
     });
 
   const transfer = () =>

@@ -4,7 +4,7 @@ import { clock, signed } from "../lib/format.js";
 import { follow } from "../lib/stream.js";
 import { batched } from "../lib/timing.js";
 import { Track } from "../lib/track.js";
-import { callActions, markButtons } from "./call-actions.js";
+import { MARKS_TEACH, callActions, markButtons } from "./call-actions.js";
 import * as details from "./call-details.js";
 import { chart } from "./evidence.js";
 import { icon } from "./icons.js";
@@ -83,7 +83,8 @@ export async function callPanel(reference, signal, onEnded = () => {}) {
     const { event } = track;
     if (track.ended && !over.signal.aborted) {
       over.abort();
-      fill(toolbar, h("div.actions", h("span.muted", "Mark this call"), markButtons(event)));
+      const marking = [h("span.muted", "Mark this call"), markButtons(event), h("small", MARKS_TEACH)];
+      fill(toolbar, h("div.actions", marking));
       onEnded();
     }
     painters.forEach((painter) => painter());
@@ -119,9 +120,9 @@ export async function callPanel(reference, signal, onEnded = () => {}) {
   return panel;
 }
 
-const headline = ({ glyph, label, advice }) => [
+const headline = ({ glyph, label, advice, detail }) => [
   h("span.emblem", icon(glyph)),
-  h("div", h("strong", label), h("p", advice)),
+  h("div", h("strong", label), h("p", advice), detail && h("p.detail", detail)),
 ];
 
 const parties = (event) => [

@@ -3,7 +3,10 @@ import { h } from "../lib/dom.js";
 import { seconds } from "../lib/format.js";
 import { ask } from "./dialog.js";
 import { recorder } from "./recorder.js";
-import { checkbox, consentField, field, input, toast } from "./widgets.js";
+import { checkbox, consentField, field, input, learnField, toast } from "./widgets.js";
+
+const STOPS_LEARNING = "Clearing this erases what was learned.";
+const STAYS_OFF = "Learning is off for them, until an admin allows it or replaces their voice.";
 
 /** Enrolls someone new, or adds speech to `known`. Resolves to their id, or to null if cancelled. */
 export async function enroll(known) {
@@ -48,6 +51,7 @@ export async function enroll(known) {
     for (const name of ["consent", "name", "number", "replace", ...(files.hidden ? [] : ["channel"])]) {
       if (form.get(name)) body.set(name, form.get(name));
     }
+    body.set("learn", form.has("learn"));
     audio.forEach((file) => body.append("audio", file));
     const { speech_seconds, warnings } = await send("POST", path`speakers/${speaker}/enrollments`, body);
     toast(
@@ -72,6 +76,7 @@ export async function enroll(known) {
           field("Phone number", input("number", { type: "tel", placeholder: "Optional" })),
         ),
       consent,
+      learnField(known?.enrolled && (known.learn ? STOPS_LEARNING : STAYS_OFF)),
       h(
         "div.segments",
         { role: "radiogroup", "aria-label": "Speech from" },

@@ -54,10 +54,29 @@ export const erase = confirming(
   true,
 );
 
+export const allowLearning = confirming(
+  "Allow learning",
+  "this records that their consent covers learning from their calls.",
+  "PUT",
+  "/learning",
+);
+export const stopLearning = confirming(
+  "Stop learning",
+  "speech that was learned from their calls, or is waiting to be, is erased for good. What was enrolled stays.",
+  "DELETE",
+  "/learning",
+  true,
+);
+
+const REMOVALS = {
+  enrolled: ", with all speech that was learned or is waiting to be. The voiceprint is rebuilt from the rest",
+  learned: ", and the voiceprint is rebuilt from the rest",
+};
+
 export const removeRecording = (speaker, recording) =>
   confirming(
     "Remove recording",
-    `“${recording.name}” is erased, and the voiceprint is rebuilt from the rest.`,
+    `“${recording.name}” is erased${REMOVALS[recording.status] ?? ""}.`,
     "DELETE",
     path`/recordings/${recording.id}`,
     true,

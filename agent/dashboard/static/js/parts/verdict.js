@@ -1,6 +1,6 @@
 // What each decision and alert is called, and what the operator should do about it.
 
-import { words } from "../lib/format.js";
+import { count, words } from "../lib/format.js";
 import { badge } from "./widgets.js";
 
 export const DECISIONS = {
@@ -17,13 +17,14 @@ export const ALERTS = {
   speaker_changed: { label: "Speaker changed", text: "Someone else has taken the phone." },
   repeated_failed_claims: {
     label: "Repeated failures",
-    text: "Recent calls claiming this speaker were rejected.",
+    text: "Recent calls claiming this speaker ended without being verified.",
   },
   locked: { label: "Locked", text: "The claimed speaker is locked." },
   poor_audio: { label: "Poor audio", text: "The line is too poor to judge the voice." },
 };
 
 const OTHER_WAY = "Verify them another way.";
+const HEED_ALERT = "The alert comes first: verify them as usual, with no shortcut.";
 
 export const alertOf = (name) => ({
   label: words(name),
@@ -42,12 +43,24 @@ export const sourceOf = ({ source }) => SOURCES[source] ?? source.toUpperCase();
 export const callerOf = (event) =>
   event.caller || event.participants?.find((each) => each.is_caller)?.name || "Unknown caller";
 
-/** A verdict that we cannot keep up to date may have been withdrawn, so it is not shown. */
+/** Any alert but a poor line may mean fraud, even one that this page does not know. */
+const isSuspect = ({ alerts }) => alerts.some((name) => name !== "poor_audio");
+
+const oddsOf = ({ assurance }) =>
+  assurance ? `About 1 impostor in ${count(Math.round(1 / assurance))} gets this far.` : "";
+
+/**
+ * `advice` fits a line of a list, and the call's own view adds `detail`.
+ * A verdict that we cannot keep up to date may have been withdrawn, so it is not shown.
+ */
 export function verdictOf(event, current) {
   const { decision, claim, match, alerts, liveness } = event;
   const usual = DECISIONS[decision];
-  if (event.type === "call.ended")
-    return { ...usual, label: "Ended", advice: `Last verdict: ${usual.label.toLowerCase()}.` };
+  const suspect = isSuspect(event);
+  if (event.type === "call.ended") {
+    const advice = `Last verdict: ${usual.label.toLowerCase()}.`;
+    return { ...usual, label: "Ended", advice, detail: !suspect && oddsOf(event) };
+  }
   if (!current)
     return { label: "Unknown", tone: "quiet", glyph: "question", advice: "Waiting for the connection." };
   if (alerts.includes("watchlist")) {
@@ -60,10 +73,20 @@ export function verdictOf(event, current) {
       return { ...usual, label: "Challenge", advice: "Wait for them to say the digits." };
     const stuck = alerts.includes("locked") || ["failed", "unavailable"].includes(liveness);
     if (stuck || event.reason?.includes("watchlist")) return { ...usual, tone: "warn", advice: OTHER_WAY };
-    return { ...usual, label: "Listening", glyph: "wave", advice: "Not verified yet. Keep them talking." };
+    if (event.assurance && !suspect) {
+      const detail = `Likely ${isolated(claim)}, but not verified. ${oddsOf(event)}`;
+      return { ...usual, label: "Likely", advice: "Ask one security question.", detail };
+    }
+    const advice = "Not verified yet. Keep them talking.";
+    const detail = suspect ? HEED_ALERT : "To go ahead now, verify them as usual.";
+    return { ...usual, label: "Listening", glyph: "wave", advice, detail };
+  }
+  if (decision === "accept") {
+    if (suspect)
+      return { ...usual, tone: "warn", advice: `The voice matches ${isolated(claim)}.`, detail: HEED_ALERT };
+    return { ...usual, advice: `This is ${isolated(claim)}.`, detail: `Go ahead. ${oddsOf(event)}` };
   }
   const advice = {
-    accept: `This is ${isolated(claim)}.`,
     reject: `This is not ${isolated(claim)}. ${OTHER_WAY}`,
     no_claim: match
       ? `Sounds like ${isolated(match)}. Set the claim to verify.`

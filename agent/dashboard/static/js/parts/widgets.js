@@ -66,6 +66,14 @@ export const select = (name, label, options) =>
 export const consentField = () =>
   field("Consent", input("consent", { required: true, maxlength: 2000 }), "What they agreed to, and how.");
 
+/** Goes with `consentField`. The API takes a missing `learn` as true, so send it either way. */
+export const learnField = (hint) =>
+  h(
+    "div.field",
+    checkbox("learn", "They also agree that their voiceprint learns from their calls", { checked: true }),
+    hint && h("small", hint),
+  );
+
 /** An input for a speaker's id, which suggests the ones that exist. */
 export function speakerInput(attributes) {
   const list = h("datalist", { id: `speakers-${++pickers}` });
