@@ -1,11 +1,11 @@
-"""Callprint and its peers on the same calls, in one run: the tables of docs/accuracy.md.
+"""Callprint and its peers on the same calls, in one run: error rates, hand-overs and packet loss.
 
 python benchmarks/accuracy.py MANIFEST MODELS [--part peers] [--profile fast]
 """
 
 import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
@@ -23,7 +23,7 @@ from callprint.pipelines.evaluation.calibration import cross_validated, simulate
 from callprint.pipelines.evaluation.manifest import Row, read_manifest
 from callprint.pipelines.evaluation.observing import observe
 from callprint.pipelines.evaluation.report import percent
-from callprint.pipelines.evaluation.simulation import SimulatedSite
+from callprint.pipelines.evaluation.simulation import SimulatedSite, live_accounts
 from callprint.pipelines.evaluation.trials import Summary, Trials
 from callprint.pipelines.frontend.audio import read_audio
 from callprint.pipelines.profiles import Profile
@@ -56,19 +56,14 @@ def decisions(name: str, summary: Summary) -> list[str]:
 
 
 def print_profile(engine: Engine, rows: Sequence[Row]) -> None:
-    profile, shipped, observed = engine.profile, engine.calibration, observe(engine, rows, SECONDS)
+    profile, observed = engine.profile, observe(engine, rows, SECONDS)
     sites = simulated_sites(observed, engine.scoring)
     fitted = cross_validated(sites, REFERENCE_RATE, profile)[-1]
     frames = SimulatedSite(observed, ["frames"]).trials(
         engine.calibration_for(["frames"]), REFERENCE_RATE, ""
     )
     table(f"Errors of `{profile}`", ERRORS, [errors(profile, fitted), errors("Frame scores alone", frames)])
-    judged = {f"{site.enrolled} enrolled": site.trials(shipped, REFERENCE_RATE, "") for site in sites}
-    judged["All enrolled, with the site's own calibration"] = fitted
-    table(f"Decisions of `{profile}`", DECISIONS, (decisions(k, v.summary()) for k, v in judged.items()))
-    if identified := sites[-1].identification(shipped, REFERENCE_RATE):
-        shares = asdict(identified)
-        table(f"`{profile}` with no claim", list(shares), [[*map(percent, shares.values())]])
+    table(f"`{profile}` with the site's own calibration", DECISIONS, [decisions(profile, fitted.summary())])
 
 
 def hand_overs_noticed(engine: Engine, calls: Sequence[Row]) -> float:
@@ -97,7 +92,8 @@ def with_loss(row: Row, folder: str) -> Row:
 
 
 def decided(name: str, engine: Engine, rows: Sequence[Row]) -> list[str]:
-    site = SimulatedSite(observe(engine, rows), engine.scoring)
+    observed = observe(engine, rows)
+    site = SimulatedSite(observed, engine.scoring, accounts=live_accounts(engine, Policy(), observed))
     return decisions(name, site.trials(engine.calibration, REFERENCE_RATE, "").summary())
 
 

@@ -15,6 +15,7 @@ from callprint.agent.store.voices import Enrollment
 from callprint.models.cohort import voice_of
 from callprint.models.embedding import unit
 from callprint.models.spectra import RATE, Samples
+from callprint.pipelines.engine import Engine
 from callprint.pipelines.enrollment import derive
 from callprint.pipelines.evaluation.manifest import Row, read_manifest
 from callprint.pipelines.frontend.audio import read_audio
@@ -105,7 +106,7 @@ def _invent(verifier: Verifier, count: int, like: str) -> None:
     flat = {name: np.full_like(values, values.mean()) for name, values in real.items()}
     np.savez(plain, **flat)
     np.savez_compressed(compressed, **flat)
-    summaries = _summaries(verifier.engine.space.background.embeddings)
+    summaries = synthetic_summaries(verifier.engine)
     times = dict.fromkeys(("created_at", "updated_at", "last_used_at"), schema.now())
     with store.database.change() as change:
         for start in range(0, count, FULL_SIZE):
@@ -131,8 +132,9 @@ def _invent(verifier: Verifier, count: int, like: str) -> None:
             change.sql.execute(schema.voiceprints.insert(), voiceprints)
 
 
-def _summaries(voices: np.ndarray) -> Iterator[bytes]:
+def synthetic_summaries(engine: Engine) -> Iterator[bytes]:
     """Random embeddings with the mean and covariance of the training voices."""
+    voices = engine.space.background.embeddings
     rng, mean = np.random.default_rng(0), voices.mean(0)
     while True:
         mixes = rng.standard_normal((FULL_SIZE, len(voices)), np.float32) / len(voices) ** 0.5

@@ -90,6 +90,7 @@ class Targets:
     excess: Floats  # the target's part of a pair's mean cosine to the cohort, less the usual one
     cohort_edges: Floats  # [target, direction]: the cohort's mean along the band edges
     edges: Floats  # and the target's, less that
+    narrowband: "Targets | None" = None  # the same voices, as they sound through sharp band edges
 
 
 class Normalized(NamedTuple):
@@ -119,8 +120,11 @@ class Cohort:
     def others(self, voices: Floats) -> Floats:
         return (cosines(voices, self.site) <= self.same_voice).astype(np.float32)
 
-    def prepare(self, voices: Floats, others: Floats | None = None) -> Targets:
+    def prepare(
+        self, voices: Floats, others: Floats | None = None, narrowband: Floats | None = None
+    ) -> Targets:
         others = self.others(voices) if others is None else others
+        narrow = None if narrowband is None else self.prepare(narrowband, others)
         sizes, among = others.sum(1), self.site[:, :-1] @ self._site_columns
         np.fill_diagonal(among, 0)
         cohesion = ((others @ among) * others).sum(1) / (sizes * (sizes - 1) + 4)
@@ -136,10 +140,20 @@ class Cohort:
         cohort_edges = others @ (self.site[:, :-1] @ directions) / np.maximum(1, sizes)[:, None]
         edges = voices[:, :-1] @ directions - cohort_edges
         offsets += _COHESION * cohesion
-        return Targets(emphasized, others, sizes, offsets, lone_offsets, excess, cohort_edges, edges)
+        return Targets(emphasized, others, sizes, offsets, lone_offsets, excess, cohort_edges, edges, narrow)
 
     def normalize(self, call: Floats, targets: Targets) -> Normalized:
-        """`call` is one voice, or a row for each of several."""
+        """`call` is one voice, or several rows. Each meets a target on the line more like its own."""
+        normalized, narrow = self._normalize(call, targets), targets.narrowband
+        if narrow is None:
+            return normalized
+        midway = targets.cohort_edges + (targets.edges + narrow.edges) / 2
+        beyond = call[..., None, :-1] @ self.background.band_edges.T - midway
+        if not (is_narrow := (beyond * (narrow.edges - targets.edges)).sum(-1) > 0).any():
+            return normalized
+        return Normalized(*np.where(is_narrow, self._normalize(call, narrow), normalized))
+
+    def _normalize(self, call: Floats, targets: Targets) -> Normalized:
         raw = call[..., :-1] @ targets.emphasized.T
         nearness = self._nearness(call) @ targets.others.T
         offsets, lone_offsets = self._offsets(call[..., None, :], nearness, targets.cohort_sizes)

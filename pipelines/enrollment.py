@@ -16,21 +16,30 @@ from .decision.policy import Policy
 from .decision.registry import Registry
 from .decision.thresholds import at_rate, attempt_share
 from .engine import Engine
-from .frontend.blocks import FrontEnd
+from .frontend.blocks import Block, FrontEnd
+from .frontend.lines import narrowband
 from .profiles import EMBEDDING
 from .session import verify
 from .speakers.gallery import Gallery, compare
 from .speakers.learning import Learned, with_learned
 from .speakers.sampling import MOST_SECONDS
 from .speakers.tracking import has_two_voices
-from .speakers.voiceprint import MIN_SPEECH_SECONDS, VOICE_SIZE, Recording, Summary, Voiceprint
+from .speakers.voiceprint import (
+    MIN_SPEECH_SECONDS,
+    NARROWBAND_KEY,
+    VOICE_SIZE,
+    Recording,
+    Summary,
+    Voiceprint,
+)
 from .systems import Speech
-from .systems.embedding import CHUNK, chunks_of
+from .systems.embedding import CHUNK, Chunk, VoiceSpace, chunks_of
 
 _MOST_WORDS_A_SECOND = 9
 _SHORT_SECONDS = 3  # recordings with less speech are too short to judge, and are taken together
 _MATCH_LLR = 2.5  # between recordings that are given together
 _SIMILAR = 8
+_NARROWBAND_BLOCKS = 60
 
 
 class EnrollmentError(CallprintError):
@@ -59,6 +68,7 @@ class _Sample:
     chunks: Floats  # the embedding of each
     voice: Floats
     seconds: float
+    narrowband: Floats  # the voice through sharp band edges
 
 
 def derive(engine: Engine, recordings: Sequence[Recording]) -> Voiceprint:
@@ -130,7 +140,8 @@ def embed(engine: Engine, recording: Recording) -> Learned:
     """Where these models find no speech in it, it weighs nothing."""
     speech = Speech(FrontEnd(engine.gate).whole(recording.samples), [])
     found = [
-        Learned(sample.voice, min(sample.seconds, MOST_SECONDS)) for sample in _samples(engine, [speech])
+        Learned(sample.voice, min(sample.seconds, MOST_SECONDS))
+        for sample in _samples(engine, [speech], narrowed=False)
     ]
     return found[0] if found else Learned(np.zeros(VOICE_SIZE, np.float32), 0)
 
@@ -156,7 +167,7 @@ def _seconds(speech: Speech) -> float:
     return sum(int(block.speech.sum()) for block in speech.blocks) / FRAME_RATE
 
 
-def _samples(engine: Engine, speeches: Sequence[Speech]) -> list[_Sample]:
+def _samples(engine: Engine, speeches: Sequence[Speech], narrowed: bool = True) -> list[_Sample]:
     groups = [[speech] for speech in speeches if _seconds(speech) >= _SHORT_SECONDS]
     groups.append([speech for speech in speeches if _seconds(speech) < _SHORT_SECONDS])
     space, samples = engine.space, []
@@ -165,16 +176,32 @@ def _samples(engine: Engine, speeches: Sequence[Speech]) -> list[_Sample]:
         if chunks := chunks_of(space.embedder, blocks):
             name = group[0].name if len(group) == 1 else f"{group[0].name} and the other short recordings"
             seconds, audio = sum(map(_seconds, group)), np.concatenate([block.latest for block in blocks])
-            whole = np.array([space.vector([chunk]) for chunk in chunks[: int(seconds * FRAME_RATE / CHUNK)]])
-            voice = voice_of(space.vector(chunks), steadiness_of(whole))
-            samples.append(_Sample(name, audio, whole, voice, seconds))
+            voice, whole = _voice(space, chunks, seconds)
+            narrow = _narrowband_voice(engine, blocks) if narrowed else None
+            samples.append(_Sample(name, audio, whole, voice, seconds, voice if narrow is None else narrow))
     return samples
 
 
-def _pooled(samples: Sequence[_Sample]) -> Floats:
+def _voice(space: VoiceSpace, chunks: Sequence[Chunk], seconds: float) -> tuple[Floats, Floats]:
+    """And the embeddings of its whole chunks."""
+    whole = np.array([space.vector([chunk]) for chunk in chunks[: int(seconds * FRAME_RATE / CHUNK)]])
+    return voice_of(space.vector(chunks), steadiness_of(whole)), whole
+
+
+def _narrowband_voice(engine: Engine, blocks: Sequence[Block]) -> Floats | None:
+    """From the first of the speech."""
+    spoken = [block.latest for block in blocks if block.speech.any()][:_NARROWBAND_BLOCKS]
+    speech = Speech(FrontEnd(engine.gate).whole(narrowband(np.concatenate(spoken))), [])
+    chunks = chunks_of(engine.space.embedder, speech.blocks)
+    return _voice(engine.space, chunks, _seconds(speech))[0] if chunks else None
+
+
+def _pooled(samples: Sequence[_Sample], narrow: bool = False) -> Floats:
     """Another day and handset say more than another minute does, so a long recording's weight is capped."""
     weights = [min(sample.seconds, EVIDENCE_SECONDS) for sample in samples]
-    mean = np.average([sample.voice for sample in samples], 0, weights).astype(np.float32)
+    mean = np.average(
+        [sample.narrowband if narrow else sample.voice for sample in samples], 0, weights
+    ).astype(np.float32)
     return voice_of(unit(mean[:-1]), mean[-1])
 
 
@@ -182,7 +209,9 @@ def _compare(
     engine: Engine, cohort: Cohort, sample: _Sample, known: Sequence[_Sample], rate: float, shift: float = 0
 ) -> tuple[float, float]:
     """The LLR that it is the known voice, and the accept threshold."""
-    llrs, thresholds = compare(engine, cohort, sample.voice, sample.seconds, _pooled(known)[None])
+    llrs, thresholds = compare(
+        engine, cohort, sample.voice, sample.seconds, _pooled(known)[None], _pooled(known, narrow=True)[None]
+    )
     return float(llrs[0]), at_rate(thresholds[0] + shift, engine.calibration_for([EMBEDDING]).tail, rate)
 
 
@@ -194,5 +223,6 @@ def _voiceprint(
         raise TooLittleSpeechError(sum(map(_seconds, speeches)))
     detail = engine.dump({name: system.enroll(speeches) for name, system in engine.systems.items()})
     made = Voiceprint(_pooled(samples).tobytes(), detail, round(sum(map(_seconds, speeches)), 2))
+    made = made.with_arrays({NARROWBAND_KEY: np.array([_pooled(samples, narrow=True)] * 2)})
     learned = [embed(engine, recording) for recording in stored if recording.learned]
     return with_learned(made, learned) if learned else made

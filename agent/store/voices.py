@@ -48,7 +48,7 @@ class Enrollment:
     as_of: datetime = field(default_factory=now)
     """An erasure since then overrides the request."""
     learn: bool = True
-    """Whether the consent covers learning from calls. Only a new voice can turn that on."""
+    """Whether the consent covers learning from calls. That starts only with a new voice, unless refused."""
     call: str | None = None
     """That the recordings are from."""
 
@@ -137,11 +137,8 @@ class Voices:
                 added = self._insert(change, cipher, request, encoded, None if is_new else request.call)
                 change.sql.execute(voiceprints.delete().where(voiceprints.c.speaker == speaker))
                 values = {"enrolled": derived is not None, "speech_seconds": speech_seconds}
-                learn = (
-                    {"learn": request.learn and bool(clean_text(request.consent, "consent"))}
-                    if is_new
-                    else {}
-                )
+                agreed = is_new and row.learn is None and clean_text(request.consent, "consent")
+                learn = {"learn": request.learn} if agreed else {}
                 update(change, speaker, voice_change=change.number, last_used_at=now(), **values, **learn)
                 if derived:
                     insert_voiceprint(change, cipher, speaker, *derived)

@@ -18,6 +18,7 @@ from ..decision.verdict import Verdict
 from ..decision.verification import Verification
 from ..engine import Engine
 from ..speakers.scoring import Scored, Scorer, evidence_of, ranked
+from ..speakers.voiceprint import Summary, Voiceprint, narrowband_of
 from .manifest import Row
 from .observing import Observed
 from .traffic import gallery_of, take_traffic
@@ -91,7 +92,7 @@ class _Call:
 class Accounts(NamedTuple):
     """The targets as their sites hold them."""
 
-    vectors: Floats
+    voiceprints: Sequence[Voiceprint]
     cohort: Cohort  # of all the sites together
     members: Floats | float = 1.0  # [target, cohort voice]: 1 where both are at one site
     shifts: Floats | float = 0.0
@@ -111,23 +112,20 @@ def live_accounts(
     """
     count = len(observed.targets)
     groups = np.array_split(np.random.default_rng(0).permutation(count), -(-count // (enrolled or count)))
-    vectors, shifts, sites = observed.vectors.copy(), np.zeros(count, np.float32), []
+    voiceprints, shifts, sites = dict(observed.voiceprints), np.zeros(count, np.float32), []
     homes = np.empty(count, np.int64)
     for home, rows in enumerate(groups):
-        voiceprints = {
-            speaker: observed.voiceprints[speaker] for speaker in np.take(observed.targets, rows).tolist()
-        }
-        gallery = gallery_of(engine, take_traffic(engine, policy, voiceprints, traffic))
-        vectors[rows], shifts[rows], homes[rows] = (
-            gallery.vectors,
-            gallery.thresholds.shifts(observed.vectors[rows]),
-            home,
-        )
-        sites.append(gallery.thresholds)
+        theirs = {observed.targets[row]: voiceprints[observed.targets[row]] for row in rows}
+        theirs = take_traffic(engine, policy, theirs, traffic)
+        voiceprints |= theirs
+        sites.append(gallery_of(engine, theirs).thresholds)
+        shifts[rows], homes[rows] = sites[-1].shifts(observed.vectors[rows]), home
     cohorts = [site.cohort.site for site in sites]
     members = homes[:, None] == np.repeat(np.arange(len(sites)), [len(each) for each in cohorts])
     cohort = replace(sites[0].cohort, site=np.concatenate(cohorts))
-    return Accounts(vectors, cohort, members.astype(np.float32), shifts, sites[0].same_gender)
+    return Accounts(
+        list(voiceprints.values()), cohort, members.astype(np.float32), shifts, sites[0].same_gender
+    )
 
 
 class SimulatedSite:
@@ -146,9 +144,10 @@ class SimulatedSite:
     ) -> None:
         self.observed, self.scoring = observed, tuple(scoring)
         self.enrolled = enrolled or len(observed.targets)
-        self.accounts = vectors, cohort, members, shifts, _ = accounts or Accounts(
-            observed.vectors, observed.cohort
-        )
+        self.accounts = accounts or Accounts(list(observed.voiceprints.values()), observed.cohort)
+        voiceprints, cohort, members, shifts, _ = self.accounts
+        vectors = np.array([Summary.read(each.summary).voice for each in voiceprints])
+        narrowband = np.array([narrowband_of(each.summary, each.detail)[0] for each in voiceprints])
         self.calls: list[Scored] = []
         self.cuts: list[Scored] = []
         rng, index = np.random.default_rng(0), {target: at for at, target in enumerate(observed.targets)}
@@ -159,7 +158,7 @@ class SimulatedSite:
             if enrolled is not None:
                 draws = rng.random(others.shape) - others
                 others *= draws.argsort(1).argsort(1) < enrolled - 1
-            scorer = Scorer(cohort, cohort.prepare(vectors, others), observed.systems, shifts)
+            scorer = Scorer(cohort, cohort.prepare(vectors, others, narrowband), observed.systems, shifts)
             self.calls.append(scorer.score_steps(steps, self.scoring))
             self.cuts.append(scorer.score_steps(cuts, self.scoring))
 

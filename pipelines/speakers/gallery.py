@@ -4,7 +4,7 @@ import copy
 import heapq
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
@@ -17,16 +17,26 @@ from ..decision.registry import Registry
 from ..engine import Engine
 from ..profiles import EMBEDDING
 from .site_thresholds import SiteThresholds
-from .voiceprint import VOICE_BYTES, VOICE_SIZE, Summary
+from .voiceprint import VOICE_BYTES, VOICE_SIZE, Summary, narrowband_of
 
-_CACHED_MODELS = 256
+_CACHED_DETAILS = 256
+
+
+class Detail(NamedTuple):
+    models: Sequence[Any]  # adapted, for each system
+    narrowband: Floats  # from `narrowband_of`
 
 
 def compare(
-    engine: Engine, cohort: Cohort, vector: Floats, seconds: float, vectors: Floats
+    engine: Engine,
+    cohort: Cohort,
+    vector: Floats,
+    seconds: float,
+    vectors: Floats,
+    narrowband: Floats | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """One voice against others by the embedding alone: the LLRs, and thresholds at the reference rate."""
-    calibration, targets = engine.calibration_for([EMBEDDING]), cohort.prepare(vectors)
+    calibration, targets = engine.calibration_for([EMBEDDING]), cohort.prepare(vectors, narrowband=narrowband)
     scores = cohort.normalize(vector, targets).scores[:, None]
     llrs = calibration.shares(scores, seconds, targets.cohort_sizes)[:, 0]
     return llrs, calibration.accept_threshold(targets.cohort_sizes, seconds)
@@ -52,7 +62,7 @@ class Gallery:
         self.watched[[self.index[speaker] for speaker in self.registry.watchlist]] = True
         self.watched_count = len(self.registry.watchlist)
         self._load_detail = load_detail
-        self._models = LRUCache[str, Sequence[Any]](_CACHED_MODELS)
+        self._details = LRUCache[str, Detail](_CACHED_DETAILS)
 
     @property
     def cohort(self) -> Cohort:
@@ -105,8 +115,10 @@ class Gallery:
         found = np.sort(np.concatenate(best))
         return found if among is None else among[found]
 
-    def models(self, speaker: str) -> Sequence[Any] | None:
-        """The speaker's adapted models, or None while they cannot be had."""
-        if speaker not in self._models and (detail := self._load_detail(speaker)) is not None:
-            self._models[speaker] = self.engine.load(detail)
-        return self._models.get(speaker)
+    def detail(self, speaker: str) -> Detail | None:
+        """None while it cannot be had."""
+        if speaker not in self._details and (detail := self._load_detail(speaker)) is not None:
+            self._details[speaker] = Detail(
+                self.engine.load(detail), narrowband_of(self.registry.summaries[speaker], detail)
+            )
+        return self._details.get(speaker)

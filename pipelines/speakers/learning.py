@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .voiceprint import Summary, Voiceprint
+from .voiceprint import NARROWBAND_KEY, Summary, Voiceprint, narrowband_of
 
 MOST_LEARNED = 4  # recordings
 _ENROLLED_SECONDS = 25  # the weight of the enrolled speech, beside each learned recording's seconds
@@ -59,12 +59,21 @@ def learn(voiceprint: Voiceprint, new: Learned) -> tuple[Voiceprint, int | None]
 def with_learned(voiceprint: Voiceprint, learned: Sequence[Learned]) -> Voiceprint:
     """With these recordings, and no others, beside the enrolled speech."""
     summary = Summary.read(voiceprint.summary)
-    voices, seconds = zip(Learned(summary.enrolled, _ENROLLED_SECONDS), *learned, strict=True)
-    voice = np.average(voices, 0, seconds)
-    voice[:-1] /= np.linalg.norm(voice[:-1])
-    rows = np.column_stack([voices, seconds])[1:].astype(np.float32)
-    np.savez(detail := io.BytesIO(), **{**np.load(io.BytesIO(voiceprint.detail)), _KEY: rows})
-    return replace(voiceprint, summary=summary._replace(voice=voice).to_bytes(), detail=detail.getvalue())
+
+    def pooled(enrolled: NDArray[np.float32]) -> NDArray[np.float32]:
+        voices, seconds = zip(Learned(enrolled, _ENROLLED_SECONDS), *learned, strict=True)
+        voice = np.average(voices, 0, seconds).astype(np.float32)
+        voice[:-1] /= np.linalg.norm(voice[:-1])
+        return voice
+
+    _, narrow = narrowband_of(voiceprint.summary, voiceprint.detail)
+    arrays = {
+        _KEY: np.array([np.append(*each) for each in learned], np.float32),
+        NARROWBAND_KEY: np.array([pooled(narrow), narrow]),
+    }
+    return replace(
+        voiceprint.with_arrays(arrays), summary=summary._replace(voice=pooled(summary.enrolled)).to_bytes()
+    )
 
 
 def with_trials(summary: bytes, sample: CallSample) -> bytes:

@@ -1,10 +1,9 @@
 """Which enrolled speakers a call is scored against in full: all of them, unless they are very many."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from ...models.cohort import cosines
 from ...models.spectra import Floats
 from ..decision.evidence import Score
 from .accumulator import Accumulator, Statistics
-from .gallery import Gallery
+from .gallery import Detail, Gallery
 from .scoring import Scorer, ranked
 
 _LIKELIEST = 3  # of the ordinary speakers, and as many of the watchlisted
@@ -33,7 +32,7 @@ class Shortlist:
         self._accumulator, self._limit = accumulator, limit
         # Fixed for the call, so that an enrollment elsewhere moves no verdict.
         self.thresholds = gallery.thresholds
-        self._models: dict[Hashable, Sequence[Any]] = {}
+        self._details: dict[Hashable, Detail] = {}
         self._likeliest: list[str] = []
         self.set_gallery(gallery)
 
@@ -58,21 +57,21 @@ class Shortlist:
         if wanted == self._wanted:
             return False
         keys = {speaker: (speaker, gallery.registry.voiceprint_id(speaker)) for speaker in wanted}
-        self._models = {
-            key: models
+        self._details = {
+            key: detail
             for speaker, key in keys.items()
-            if (models := self._models.get(key) or gallery.models(speaker))
+            if (detail := self._details.get(key) or gallery.detail(speaker))
         }
-        self.ids = self._wanted = [speaker for speaker, key in keys.items() if key in self._models]
-        self.unreadable = tuple(speaker for speaker, key in keys.items() if key not in self._models)
+        self.ids = self._wanted = [speaker for speaker, key in keys.items() if key in self._details]
+        self.unreadable = tuple(speaker for speaker, key in keys.items() if key not in self._details)
         rows = [gallery.index[speaker] for speaker in self.ids]
         vectors, cohort = gallery.vectors[rows], self.thresholds.cohort
-        enrolled = np.array([gallery.summary(speaker).enrolled for speaker in self.ids]).reshape(
-            vectors.shape
-        )
-        targets, shifts = cohort.prepare(vectors, cohort.others(enrolled)), self.thresholds.shifts(enrolled)
+        enrolled = np.reshape([gallery.summary(speaker).enrolled for speaker in self.ids], vectors.shape)
+        narrowband = np.reshape([detail.narrowband[0] for detail in self._details.values()], vectors.shape)
+        targets = cohort.prepare(vectors, cohort.others(enrolled), narrowband)
+        shifts = self.thresholds.shifts(enrolled)
         self._scorer = Scorer(cohort, targets, list(gallery.engine.systems), shifts)
-        self._accumulator.set_targets(self._models)
+        self._accumulator.set_targets({key: detail.models for key, detail in self._details.items()})
         self._scored: tuple[object, Scores] | None = None
         return True
 

@@ -1,6 +1,7 @@
 """What goes into an enrollment, and what comes out of it."""
 
-from dataclasses import dataclass
+import io
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 MIN_SPEECH_SECONDS = 5.0
 VOICE_SIZE = 193  # an embedding of either network, and its steadiness
 VOICE_BYTES = 4 * VOICE_SIZE
+NARROWBAND_KEY = "narrowband.voices"
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,15 @@ class Voiceprint:
     summary: bytes  # a `Summary`, which is held in memory for every speaker
     detail: bytes  # the adapted models, loaded for claimed and shortlisted speakers
     speech_seconds: float  # as enrolled
+
+    def with_arrays(self, arrays: dict[str, NDArray[np.float32]]) -> Self:
+        np.savez(detail := io.BytesIO(), **{**np.load(io.BytesIO(self.detail)), **arrays})
+        return replace(self, detail=detail.getvalue())
+
+
+def narrowband_of(summary: bytes, detail: bytes) -> NDArray[np.float32]:
+    """A summary's `voice` and `enrolled`, as they sound through sharp band edges, where that is known."""
+    return np.load(io.BytesIO(detail)).get(NARROWBAND_KEY, np.array(Summary.read(summary)[:2]))
 
 
 class Summary(NamedTuple):

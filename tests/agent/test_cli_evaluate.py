@@ -89,9 +89,31 @@ def test_evaluated_figures_are_those_of_live_calls(calls, models_dir, tmp_path):
         assert decided[audio, target] == (first.decision, first.audio_seconds)
 
 
+def test_traffic_rows_teach_and_are_not_judged(calls, models_dir, tmp_path):
+    folder, rows = calls
+    traffic = [
+        [row.path, row.speaker, "Traffic", "", ""]
+        for row in dev_rows()
+        if (row.speaker, row.role) == (men(1)[0], "test")
+    ][4:7]
+    traffic.append([traffic[0][0], "not enrolled", "traffic", "", ""])
+
+    def genuine_llrs(rows):
+        manifest = write_manifest(folder / "traffic.csv", rows)
+        callprint(
+            "evaluate", manifest, "--models", models_dir, "--seconds", "30", "--scores", tmp_path / "scores"
+        )
+        scores = [row for row in table(tmp_path / "scores") if row["audio"].startswith(row["target"])]
+        return np.array([float(row["llr"]) for row in scores])
+
+    gain = genuine_llrs(rows[:8] + traffic) - genuine_llrs(rows[:8])
+    assert gain[:3].mean() > 0.5 and gain[3:] == pytest.approx([0] * 3, abs=0.05)
+
+
 @pytest.mark.parametrize(
     ("rows", "options", "cause"),
     [
+        ([["x.wav", "", "traffic", "", ""]], [], "needs the speaker that it claims"),
         ([["gone.wav", "a", "enroll", "", ""]], [], "gone.wav is not a file"),
         ([["x.wav", "a", "", "", ""]], [], "needs a role"),
         ([["x.wav", "a", "enroll", "", ""]], [], "no row whose role is test"),

@@ -216,3 +216,41 @@ async def test_a_reject_rule_waits_while_the_voice_may_be_a_listed_one(
             assert listed_llr == 1
             await call.wait(rules.listen_seconds + 1)
         assert call.event["screening"]["rule"] == rule
+
+
+@pytest.mark.parametrize(
+    ("speakers", "llr", "rule"), [(None, 9, "accept"), (None, 6, "ask"), (["bob"], 6, "ask")]
+)
+async def test_a_rule_for_assurance_waits_for_an_accept_rule_above_it(
+    monkeypatch, tmp_path, speakers, llr, rule
+):
+    ask = {"when": "accept", "assurance": 0.01, "name": "ask", "hangup": True}
+    rules = Screening(
+        default={"transfer": "100"}, rules=[{"when": "accept", "speakers": speakers, "hangup": True}, ask]
+    )
+    async with Scripted(monkeypatch, tmp_path) as call:
+        call.call.play = AsyncMock()
+        await call.begin(screening.Screener(rules, Mock(), call.live).run())
+        for seconds, each in enumerate((3, 6, llr), 1):
+            taken = call.event["screening"]["rule"]
+            call.live.reporter.take(
+                Evidence(
+                    "alice", speech_seconds=seconds, scores=(Score("alice", b"alice", each, 7),), reject_at=-4
+                )
+            )
+            await settle()
+        assert taken == ("ask" if speakers else None)
+        await call.wait(rules.listen_seconds + 1)
+        assert call.event["screening"]["rule"] == rule
+
+
+@pytest.mark.parametrize(
+    ("rule", "cause"),
+    [
+        ({"when": "known", "assurance": 0.01}, "only with"),
+        ({"when": "accept", "assurance": 1}, "one of 0.01"),
+    ],
+)
+def test_a_rule_takes_only_a_step_of_assurance(rule, cause):
+    with pytest.raises(ValueError, match=cause):
+        Rule(hangup=True, **rule)

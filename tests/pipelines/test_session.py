@@ -252,7 +252,7 @@ def test_a_challenge_allows_one_slip_in_six_digits(said, found):
 def test_words_stop_once_a_voice_is_known_unless_they_are_wanted(engine_for, ann):
     engine, samples = engine_for("full"), np.tile(call_from(ann), 2)[: 52 * RATE]
     gallery = gallery_of(engine, [ann])
-    steps = accumulate(engine, {ann: gallery.models(ann)}, samples)
+    steps = accumulate(engine, {ann: gallery.detail(ann).models}, samples)
     late = [step for step in steps if step.statistics.voice_seconds > 32]
     assert any(step.words for step in steps)
     assert not any(step.words for step in late)

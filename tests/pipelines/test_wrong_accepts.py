@@ -57,3 +57,22 @@ def test_a_voice_that_is_also_listed_from_another_call_is_not_accepted(speech, m
         assert not any(update.decision == "accept" or update.match for update in updates)
         reasons += [update.reason for update in updates]
     assert "the voice may be on the watchlist" in reasons
+
+
+@pytest.mark.skipif(not shutil.which("sox"), reason="needs sox")
+def test_whoever_enrolled_with_no_filter_is_accepted_through_a_sharp_one_and_nobody_else(speech, models_dir):
+    engine, paths = engine_of("fast", models_dir), {}
+    for row in read_manifest(speech / "train.csv"):
+        if row.speaker.startswith("so-") and row.gender == "F":
+            paths.setdefault(row.speaker, []).append(row.path)
+    halves = [
+        np.array_split(np.concatenate([*map(read_audio, theirs)]), 2) for theirs in [*paths.values()][:8]
+    ]
+    calls, accepted = [band_pass(second[: 20 * RATE], (300, 3400)) for _, second in halves], []
+    for at, (first, _) in enumerate(halves):
+        gallery = site(engine, {"account": derive(engine, [Recording(first)])})
+        accepted.append(
+            [run(gallery, calls[at - back], "account")[-1].decision == "accept" for back in (0, 1)]
+        )
+    genuine, impostors = np.sum(accepted, 0)
+    assert genuine >= 7 and impostors == 0

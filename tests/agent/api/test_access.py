@@ -10,6 +10,7 @@ from callprint.agent.store.errors import UnavailableError
 
 ADMIN_ONLY = {
     *("erase_speaker", "remove_recording", "unlock", "watch", "unwatch", "opt_in", "export"),
+    "allow_learning",
     *("list_tokens", "create_token", "revoke_token", "list_audit"),
 }
 

@@ -148,6 +148,7 @@ def test_learned_speech_goes_with_the_consent_or_the_enrolled_speech_that_let_it
     enroll(store)
     for undo, left in ((lambda: store.learning.allow("alice", False, actor="desk"), 1), (remove_enrolled, 0)):
         enroll(store, replace=True)
+        store.learning.allow("alice", True, actor="admin")
         call(store, 1)
         store.learning.learn_due(AT_ONCE, MODELS)
         call(store, 2)
@@ -161,7 +162,7 @@ def test_only_a_new_voice_or_an_admin_turns_learning_on(store):
     with store.database.write() as sql:
         sql.execute(schema.speakers.update().where(schema.speakers.c.id == "earlier").values(learn=None))
     for speaker in ("earlier", "unwilling"):
-        enroll(store, speaker, seed=1)
+        enroll(store, speaker, seed=1, replace=speaker == "unwilling")
     assert [each.learn for each in store.speakers.search().items] == [True, False, False]
     assert store.learning.allow_all(actor="admin") == 1
     assert [each.learn for each in store.speakers.search().items] == [True, True, False]
