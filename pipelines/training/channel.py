@@ -1,4 +1,4 @@
-"""A random telephone line: room, background, handset, distortion, codec and packet loss."""
+"""A random telephone line: room, background, handset, distortion, band edges, codec and packet loss."""
 
 import io
 import subprocess
@@ -28,6 +28,9 @@ def transmit(speech: Floats, rng: Generator, background: Background, handset: in
     if device.random() < 0.5:
         drive, bias = device.uniform(0.1, 0.8), device.uniform(-0.3, 0.3)
         sound = np.tanh(_level(sound) * drive + bias) - np.tanh(bias)
+    if (trunk := device.spawn(1)[0]).random() < 0.3:
+        edges = trunk.uniform(150, 450) * (trunk.random() < 0.85), trunk.uniform(2600, 3700)
+        sound = _sharp_edges(sound, *edges, int(trunk.integers(60, 400)))
     sound = _level(sound) * 32768 * 10 ** (-rng.uniform(15, 38) / 20)
     samples = _code(np.clip(sound, -32768, 32767).astype(np.int16), device)
     if rng.random() < 0.4:
@@ -53,6 +56,14 @@ def _filter(sound: np.ndarray, response: Floats) -> Floats:
     size = -(-(len(sound) + len(response)) // 8192) * 8192
     filtered = np.fft.irfft(np.fft.rfft(sound, size) * np.fft.rfft(response, size), size)
     return filtered[: len(sound)].astype(np.float32, copy=False)
+
+
+def _sharp_edges(sound: np.ndarray, low_hz: float, high_hz: float, reach: int) -> Floats:
+    """A windowed sinc, without its delay of `reach` samples."""
+    taps = np.arange(-reach, reach + 1)
+    low, high = (2 * hz / RATE * np.sinc(2 * hz / RATE * taps) for hz in (low_hz, high_hz))
+    response = ((high - low) * np.kaiser(len(taps), 10)).astype(np.float32)
+    return _filter(np.pad(sound, (0, reach)), response)[reach:]
 
 
 def _room(rng: Generator) -> Floats:
