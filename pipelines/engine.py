@@ -118,7 +118,7 @@ class Engine:
 
     @cached_property
     def weights_digest(self) -> str:
-        return weights_digest(self.weights)
+        return weights_digest(self.weights, self.profile)
 
     @property
     def fingerprint(self) -> str:

@@ -16,41 +16,46 @@ from .neural import DEVICE, TorchLayers, fit
 # Each speed counts as another speaker, which multiplies the voices to learn from.
 SPEEDS = (0.8, 0.9, 1.0, 1.1, 1.2)
 _FRAMES = 400
+_EXAMPLE = np.dtype([("mels", np.int8, (_FRAMES, MELS)), ("class", np.int32)])
+_MEL_STEP = 0.125  # half a decibel
 _MARGIN, _SCALE = 0.2, 30
 
 
-def speaker_examples(corpus: Corpus, count: int, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Log mels of speech frames, (count, frames, bands), and each one's class, of the `wanted` speakers."""
+def speaker_examples(corpus: Corpus, count: int, path: Path) -> np.ndarray:
+    """Speech frames after a random line, and their class. They are kept at `path`, as memory is too small."""
 
     def example(seed: int) -> tuple[np.ndarray, int]:
         rng = np.random.default_rng([1, seed])
-        while not wanted[speaker := corpus.pick(rng)]:
-            pass
-        speed = int(rng.integers(len(SPEEDS)))
+        speaker, speed = corpus.pick(rng), int(rng.integers(len(SPEEDS)))
         samples, spoken = corpus.excerpt(speaker, _FRAMES, rng, SPEEDS[speed])
         mels = log_mels(power_spectra(band_limit(samples)))
         spoken = spoken & samples.reshape(-1, HOP).any(1)  # as on a call, lost packets are not speech
         speech = np.resize(mels[spoken[1 : len(mels) + 1]], (_FRAMES, MELS))
-        return speech.astype(np.float16), speaker * len(SPEEDS) + speed
+        return np.rint(speech / _MEL_STEP).clip(-128, 127).astype(np.int8), speaker * len(SPEEDS) + speed
 
-    mels, classes = np.empty((count, _FRAMES, MELS), np.float16), np.empty(count, np.int64)
-    for index, made in enumerate(in_parallel(example, range(count), "Simulating calls")):
-        mels[index], classes[index] = made
-    return mels, classes
+    if not path.exists():
+        partial = path.with_suffix(".partial")
+        with partial.open("wb") as file:
+            for made in in_parallel(example, range(count), "Simulating calls"):
+                file.write(np.array(made, _EXAMPLE).tobytes())
+        partial.replace(path)
+    return np.memmap(path, _EXAMPLE, "c")
 
 
 def train_speaker_network(
-    examples: tuple[np.ndarray, np.ndarray], steps: int, batch: int, checkpoint: Path
+    examples: np.ndarray, steps: int, batch: int, checkpoint: Path
 ) -> dict[str, np.ndarray]:
-    numbered = np.unique(examples[1], return_inverse=True)[1]
-    mels, classes = (torch.from_numpy(array).to(DEVICE) for array in (examples[0], numbered))
+    numbered = np.unique(examples["class"], return_inverse=True)[1]
+    mels, classes = (torch.from_numpy(array).to(DEVICE) for array in (examples["mels"], numbered))
     net, class_count = TorchLayers(), int(classes.max()) + 1
 
     def loss(progress: float) -> Tensor:
         chosen = torch.randint(len(mels), (batch,), device=DEVICE)
         # Short crops teach the most for their cost; the last steps use the length of a call's chunks.
         with torch.autocast("cuda", torch.bfloat16, DEVICE.type == "cuda"):
-            values, weights = speaker_trunk(net, _crop(mels[chosen].float(), 100 if progress < 0.75 else 200))
+            values, weights = speaker_trunk(
+                net, _crop(mels[chosen] * _MEL_STEP, 100 if progress < 0.75 else 200)
+            )
         values, weights = values.float(), weights.float() / weights.float().sum(3, keepdim=True)
         mean = (weights * values).sum(3, keepdim=True)
         deviation = ((weights * values**2).sum(3, keepdim=True) - mean**2).clamp(1e-5).sqrt()
