@@ -71,10 +71,10 @@ class _Run:
             save_arrays(self.weights, name, make())
         return load_arrays(self.weights, name)
 
-    def speaker_network(self) -> Arrays:
+    def speaker_network(self, start: Arrays | None = None) -> Arrays:
         recipe, corpus = self._recipe, self.corpus.without(self._recipe.hold_out)
         examples = speaker_examples(corpus, recipe.scaled(50_000), self.work / "examples")
-        return train_speaker_network(examples, recipe.scaled(6000), 128, self.work / "speaker")
+        return train_speaker_network(examples, recipe.scaled(6000), 128, self.work / "speaker", start)
 
     def back_ends(self, embedders: Sequence[Embedder], keep: bool = False) -> None:
         """Fits each twice: without the held-out speakers for their trials, and unless it is to `keep` those
@@ -145,7 +145,7 @@ def retrain_builtin(
         if file.is_file() and file.name not in replaced:
             shutil.copyfile(file, run.weights / file.name)
     if not only_calibration:
-        run.stage("speaker", run.speaker_network)
+        run.stage("speaker", lambda: run.speaker_network(load_arrays(start, "speaker")))
     run.back_ends([own_embedder(run.weights)], keep=only_calibration)
     if not only_calibration:
         write_lineage(run.weights, earlier)
