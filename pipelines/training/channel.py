@@ -1,14 +1,13 @@
 """A random telephone line: room, background, handset, distortion, band edges, codec and packet loss."""
 
-import io
 import subprocess
 from collections.abc import Callable
 
 import numpy as np
-import soundfile
 from numpy.random import Generator
 
 from ...models.spectra import RATE, Floats, Samples
+from ..frontend.lines import band_passed, coded
 
 Background = Callable[[int, Generator], Floats]
 _PACKET = 160
@@ -30,7 +29,7 @@ def transmit(speech: Floats, rng: Generator, background: Background, handset: in
         sound = np.tanh(_level(sound) * drive + bias) - np.tanh(bias)
     if (trunk := device.spawn(1)[0]).random() < 0.3:
         edges = trunk.uniform(150, 450) * (trunk.random() < 0.85), trunk.uniform(2600, 3700)
-        sound = _sharp_edges(sound, *edges, int(trunk.integers(60, 400)))
+        sound = band_passed(sound, *edges, int(trunk.integers(60, 400)))
     sound = _level(sound) * 32768 * 10 ** (-rng.uniform(15, 38) / 20)
     samples = _code(np.clip(sound, -32768, 32767).astype(np.int16), device)
     if rng.random() < 0.4:
@@ -45,7 +44,7 @@ def band_pass(samples: Samples, edges: tuple[float, float] | None) -> Samples:
         command = ["sox", "-R", *_RAW, *_RAW, "sinc", f"{round(edges[0]) or ''}-{round(edges[1])}"]
         filtered = subprocess.run(command, input=samples.tobytes(), capture_output=True, check=True).stdout
         samples = np.frombuffer(filtered, np.int16)
-    return _through(samples, "ULAW")
+    return coded(samples, "ULAW")
 
 
 def _level(sound: np.ndarray) -> Floats:
@@ -56,14 +55,6 @@ def _filter(sound: np.ndarray, response: Floats) -> Floats:
     size = -(-(len(sound) + len(response)) // 8192) * 8192
     filtered = np.fft.irfft(np.fft.rfft(sound, size) * np.fft.rfft(response, size), size)
     return filtered[: len(sound)].astype(np.float32, copy=False)
-
-
-def _sharp_edges(sound: np.ndarray, low_hz: float, high_hz: float, reach: int) -> Floats:
-    """A windowed sinc, without its delay of `reach` samples."""
-    taps = np.arange(-reach, reach + 1)
-    low, high = (2 * hz / RATE * np.sinc(2 * hz / RATE * taps) for hz in (low_hz, high_hz))
-    response = ((high - low) * np.kaiser(len(taps), 10)).astype(np.float32)
-    return _filter(np.pad(sound, (0, reach)), response)[reach:]
 
 
 def _room(rng: Generator) -> Floats:
@@ -86,19 +77,13 @@ def _handset(rng: Generator) -> Floats:
 
 def _code(samples: Samples, rng: Generator) -> Samples:
     codec = rng.choice(["ULAW", "ALAW", "GSM610", "G721_32", "amr"], p=[0.23, 0.1, 0.3, 0.05, 0.32])
-    coded = _through_amr(samples, int(rng.integers(8))) if codec == "amr" else _through(samples, codec)
-    return np.resize(coded, len(samples)).astype(np.int16)
-
-
-def _through(samples: Samples, codec: str) -> Samples:
-    soundfile.write(file := io.BytesIO(), samples, RATE, codec, format="WAV")
-    file.seek(0)
-    return np.asarray(soundfile.read(file, len(samples), dtype="int16")[0], np.int16)
+    heard = _through_amr(samples, int(rng.integers(8))) if codec == "amr" else coded(samples, codec)
+    return np.resize(heard, len(samples)).astype(np.int16)
 
 
 def _through_amr(samples: Samples, mode: int) -> Samples:
     """SoX is the one common tool that still encodes AMR."""
-    coded = samples.tobytes()
+    data = samples.tobytes()
     for arguments in ([*_RAW, "-t", "amr-nb", "-C", str(mode), "-"], ["-t", "amr-nb", "-", *_RAW]):
-        coded = subprocess.run(["sox", *arguments], input=coded, capture_output=True, check=True).stdout
-    return np.frombuffer(coded, np.int16)
+        data = subprocess.run(["sox", *arguments], input=data, capture_output=True, check=True).stdout
+    return np.frombuffer(data, np.int16)

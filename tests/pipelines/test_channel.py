@@ -17,14 +17,14 @@ def edges(monkeypatch):
     if not shutil.which("sox"):
         pytest.skip("needs SoX")
     applied = []
-    monkeypatch.setattr(channel, "_sharp_edges", lambda sound, *how: applied.append(how) or sound)
+    monkeypatch.setattr(channel, "band_passed", lambda sound, *how: applied.append(how) or sound)
     return applied
 
 
 def test_sharp_edges_cut_the_band_and_delay_nothing():
     time = np.arange(RATE) / RATE
     low, middle, high = (np.sin(2 * np.pi * hz * time) for hz in (200, 1000, 3500))
-    filtered = channel._sharp_edges(low + middle + high, 300, 3400, 200)
+    filtered = channel.band_passed(low + middle + high, 300, 3400, 200)
     assert len(filtered) == RATE
     assert np.abs(filtered - middle)[200:-200].max() < 0.001
 
