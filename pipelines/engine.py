@@ -172,5 +172,5 @@ class Engine:
         stored: dict[str, Arrays] = {name: {} for name in self.systems}
         for key, value in np.load(io.BytesIO(detail)).items():
             name, _, part = key.partition(".")
-            stored.setdefault(name, {})[part] = value
+            stored[name][part] = value
         return [system.load(stored[name]) for name, system in self.systems.items()]

@@ -25,6 +25,7 @@ class Site:
     profile: str
     false_accept_rate: float
     transcripts: bool
+    learn: bool
     speakers: dict[str, int]
     enrollment_needs_seconds: float = MIN_SPEECH_SECONDS
     max_upload_bytes: int = MAX_UPLOAD_BYTES
@@ -60,4 +61,6 @@ def describe_site(service: Live, _: Viewer) -> Site:
     """The settings and limits that a client may want to show, and the speakers by status."""
     settings = service.settings
     counts = service.store.speakers.count()
-    return Site(VERSION, service.profile, settings.false_accept_rate, settings.transcripts, counts)
+    return Site(
+        VERSION, service.profile, settings.false_accept_rate, settings.transcripts, settings.learn, counts
+    )

@@ -25,12 +25,11 @@ if TYPE_CHECKING:
 def calibrate(settings: Settings, manifest: Path, system: str | None, dry_run: bool, as_json: bool) -> None:
     """Fit the decisions to this site's own labelled calls."""
     from ...models.calibration import FILE, read_calibrations, write_calibrations
-    from ...pipelines.decision.policy import Policy
     from ...pipelines.engine import Engine
     from ...pipelines.evaluation.calibration import cross_validated, fit, simulated_sites
     from ...pipelines.evaluation.manifest import read_manifest
     from ...pipelines.evaluation.observing import observe
-    from ...pipelines.evaluation.simulation import SimulatedSite, live_accounts
+    from ...pipelines.evaluation.simulation import SimulatedSite
     from ...pipelines.profiles import EMBEDDING, default_profile
 
     rows, rate, home = read_manifest(manifest), settings.false_accept_rate, settings.home
@@ -46,9 +45,7 @@ def calibrate(settings: Settings, manifest: Path, system: str | None, dry_run: b
     ]
     after = cross_validated(sites, rate, "after")[-1].summary()
     try:
-        site = SimulatedSite(
-            observed, present.scoring, accounts=live_accounts(present, Policy(rate), observed)
-        )
+        site = SimulatedSite(observed, present.scoring)
         before = site.trials(present.calibration, rate, "before").summary()
     except CallprintError:  # newly trained weights have no calibration yet
         before = None
@@ -63,7 +60,7 @@ def calibrate(settings: Settings, manifest: Path, system: str | None, dry_run: b
     click.echo(f"{profile}: {after.genuine_trials:,} genuine and {after.impostor_trials:,} impostor trials.")
     columns = [_figures(summary) for summary in (before, after) if summary]
     show_table([[name, *(column[name] for column in columns)] for name in columns[-1]])
-    click.echo("\nThe figures after are cross-validated by speaker.")
+    click.echo("\nThe figures after are cross-validated by speaker. All leave out the measured thresholds.")
     if not dry_run:
         click.echo(f"Saved {home / FILE}. Restart `callprint serve` to use it; delete it to go back.")
 

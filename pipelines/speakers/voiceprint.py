@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 MIN_SPEECH_SECONDS = 5.0
 VOICE_SIZE = 193  # an embedding of either network, and its steadiness
 VOICE_BYTES = 4 * VOICE_SIZE
-NARROWBAND_KEY = "narrowband.voices"
+# In the detail, every key starts with a system's name, and this system is always there.
+NARROWBAND_KEY, LEARNED_KEY = "frames.narrowband_voices", "frames.learned_voices"
 
 
 @dataclass(frozen=True)

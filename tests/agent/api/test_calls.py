@@ -122,7 +122,8 @@ def test_history_marks_rates_and_csv(service, operator):
 def test_health_and_metrics(service, client, monkeypatch):
     viewer = client("viewer")
     assert [node["node"] for node in viewer.get("/v1/nodes").json()["items"]] == [service.node]
-    assert viewer.get("/v1/site").json()["profile"] == "builtin"
+    site = viewer.get("/v1/site").json()
+    assert (site["profile"], site["learn"]) == ("builtin", True)
     assert "callprint_" in viewer.get("/metrics").text
     monkeypatch.setattr(type(service), "ready", False)
     assert [client().get(path).status_code for path in ("/healthz", "/readyz")] == [200, 503]

@@ -21,7 +21,9 @@ from support.releases import ROOT, Site, check_out
 from callprint.agent import Verifier
 from callprint.models.errors import CallprintError
 from callprint.pipelines.engine import Engine
+from callprint.pipelines.enrollment import derive
 from callprint.pipelines.frontend.audio import RATE, read_audio
+from callprint.pipelines.speakers.voiceprint import Recording
 from callprint.telephony.dialer import place_call
 
 # The schema's revision, and a commit that writes it.
@@ -49,6 +51,12 @@ calibration.write_calibrations(pathlib.Path(sys.argv[2]), [
 FINGERPRINT = """
 from callprint.pipelines.engine import Engine
 print(Engine("fast", pathlib.Path(sys.argv[3]), pathlib.Path(sys.argv[2])).fingerprint)
+"""
+LOAD = """
+import pathlib, sys
+from callprint.pipelines.engine import Engine
+home, models = map(pathlib.Path, sys.argv[1:])
+print(len(Engine("fast", models, home).load((home / "detail").read_bytes())))
 """
 ENROLL = f"""
 from callprint.agent import Verifier
@@ -249,6 +257,12 @@ def test_a_site_on_fast_keeps_its_voiceprints_and_thresholds(written, models_dir
     )
     engine = Engine(None, models_dir, tmp_path)
     assert (engine.fingerprint, engine.calibration.reject_at) == (printed.strip(), REJECT_AT)
+
+
+def test_an_old_node_loads_the_voiceprints_that_a_new_one_makes(written, models_dir, tmp_path):
+    speeches = [Recording(read_audio(speech("alice"))), Recording(read_audio(speech("alice")), learned=True)]
+    (tmp_path / "detail").write_bytes(derive(Engine("fast", models_dir, tmp_path), speeches).detail)
+    assert replace(written.site, home=tmp_path).python(LOAD, tmp_path, models_dir).strip() == "1"
 
 
 def test_each_speaker_is_treated_as_their_standing_demands(upgraded):

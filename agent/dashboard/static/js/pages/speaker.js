@@ -27,7 +27,7 @@ const statusOf = ({ status }) => [
 
 export async function speaker({ id, signal, reload }) {
   const route = path`speakers/${id}`;
-  const person = await get(route, signal);
+  const [person, site] = await Promise.all([get(route, signal), get("site", signal)]);
   const { enrolled, learn, locked, opted_out, legal_basis, recordings } = person;
 
   async function refresh() {
@@ -93,7 +93,7 @@ export async function speaker({ id, signal, reload }) {
     ["Id", h("bdi", person.id)],
     ["Numbers", person.numbers.join(", ") || "None"],
     ["Speech", seconds(person.speech_seconds)],
-    ["Learning from calls", learn ? "Allowed" : "Not allowed"],
+    ["Learning from calls", learn ? (site.learn ? "Allowed" : "Allowed, but off at this site") : "Not allowed"],
     ["Added", day(person.created_at)],
     ["Last used", day(person.last_used_at)],
     ["Watchlist basis", legal_basis],
