@@ -4,8 +4,8 @@ A voice is a unit embedding followed by one more number, its `steadiness`. The w
 several populations at once, so that one threshold gives each about the same false-accept rate.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -19,11 +19,15 @@ USUAL_AGREEMENT = 0.5  # the cosine between two chunks of one voice on an ordina
 _TEMPERATURE = 0.1  # of the soft maximum over the cohort
 _BACKGROUND_VOICES = 4  # how many of a site's voices the whole background is worth
 _LEVEL, _STEADINESS, _COHESION = 0.7, 0.3, 0.2
-# Typicality rises from 0 to 1 over this range of a pair's mean cosine to the cohort, less the cohort's own.
-_TYPICAL_COSINES, _LEAST_MEAN_COSINE = (-0.058, -0.009), 0.034
+# Typicality rises from 0 to 1 over this range of a pair's cosine to the cohort, less the cohort's own.
+_TYPICAL_COSINES, _LEAST_COSINE = (-0.058, -0.009), 0.034
+# Sharp band edges move all voices one way, so a cohort that speaks for such a line is at least this alike.
+_LEAST_NARROWBAND_COSINE = 0.12
 _TYPICAL_WITHOUT_EDGES = (-0.03, 0.01)  # for weights that have no band edges, so that this must find them too
 # And falls back to 0 over this range of the cosine that the pair owes to band edges that the cohort lacks.
 _SHARED_EDGES = (0.09, 0.115)
+_UNMOVED_COSINE = 0.92  # a voice that sharp band edges move less than this had them already
+_MIDDLE = (0.3, 0.7)  # the quantiles that stand for the cohort's majority
 
 
 def voice_of(embedding: Floats, steadiness: float) -> Floats:
@@ -57,6 +61,22 @@ def distinct(voices: Floats) -> tuple[np.ndarray, float]:
     return np.flatnonzero(~np.tril(alike > same_voice, -1).any(1))[:MOST_VOICES], same_voice
 
 
+def _majority(values: Floats, among: Floats) -> Floats:
+    """The trimmed mean over the last axis, where `among` is 1. A minority in the cohort hardly moves it."""
+    sizes, ranks = among.sum(-1, keepdims=True), np.arange(among.shape[-1], dtype=np.float32)
+    low, high = (np.clip(level * sizes - ranks, 0, 1) for level in _MIDDLE)
+    ordered = np.sort(np.where(among > 0, values, np.float32(1e3)), -1)
+    return (ordered * (high - low)).sum(-1) / np.maximum((high - low).sum(-1), np.float32(1e-6))
+
+
+class Narrowband(NamedTuple):
+    """A voiceprint as it sounds through sharp band edges."""
+
+    voice: Floats
+    enrolled: Floats  # the same, of the enrolled speech alone
+    unfiltered: Floats  # the enrolled speech as it was recorded
+
+
 @dataclass(frozen=True)
 class Background:
     """The training voices, and how much each dimension of an embedding counts."""
@@ -87,10 +107,18 @@ class Targets:
     cohort_sizes: Floats  # how many those are
     offsets: Floats
     lone_offsets: Floats  # at a site with no cohort
-    excess: Floats  # the target's part of a pair's mean cosine to the cohort, less the usual one
-    cohort_edges: Floats  # [target, direction]: the cohort's mean along the band edges
+    excess: Floats  # the target's part of a pair's cosine to the cohort, less the usual one
+    cohort_edges: Floats  # [target, direction]: where the cohort lies along the band edges
     edges: Floats  # and the target's, less that
-    narrowband: "Targets | None" = None  # the same voices, as they sound through sharp band edges
+    narrowband: "_NarrowbandTargets | None" = None
+
+
+class _NarrowbandTargets(NamedTuple):
+    """A call meets these in place of the targets where its cosine to `shifts` is above `midway`."""
+
+    targets: Targets
+    shifts: Floats
+    midway: Floats
 
 
 class Normalized(NamedTuple):
@@ -121,37 +149,42 @@ class Cohort:
         return (cosines(voices, self.site) <= self.same_voice).astype(np.float32)
 
     def prepare(
-        self, voices: Floats, others: Floats | None = None, narrowband: Floats | None = None
+        self, voices: Floats, others: Floats | None = None, narrowband: Sequence[Narrowband] = ()
     ) -> Targets:
         others = self.others(voices) if others is None else others
-        narrow = None if narrowband is None else self.prepare(narrowband, others)
+        targets = self._prepare(voices, others, _LEAST_COSINE)
+        if not narrowband:
+            return targets
+        directions = self.background.band_edges
+        present, after, before = np.swapaxes(narrowband, 0, 1)
+        after, before = after[:, :-1], before[:, :-1]
+        shifts = (after - before) @ directions.T @ directions
+        midway = (shifts * (after + before)).sum(1) / 2
+        midway[(after * before).sum(1) > _UNMOVED_COSINE] = -np.inf
+        narrow = self._prepare(present, others, _LEAST_NARROWBAND_COSINE)
+        return replace(targets, narrowband=_NarrowbandTargets(narrow, shifts, midway))
+
+    def _prepare(self, voices: Floats, others: Floats, least_cosine: float) -> Targets:
         sizes, among = others.sum(1), self.site[:, :-1] @ self._site_columns
         np.fill_diagonal(among, 0)
         cohesion = ((others @ among) * others).sum(1) / (sizes * (sizes - 1) + 4)
         offsets, lone_offsets = self._offsets(voices, (self._nearness(voices) * others).sum(1), sizes)
-        alike = self._weighted_cosines(self.site)
-        np.fill_diagonal(alike, 0)
-        usual = ((others @ alike) * others).sum(1) / np.maximum(1, sizes * (sizes - 1))
-        mean_cosines = (self._weighted_cosines(voices) * others).sum(1) / np.maximum(1, sizes)
-        # Half of the pair's mean cosine is the call's, which `_typicality` adds.
-        excess = mean_cosines / 2 - np.maximum(usual, _LEAST_MEAN_COSINE)
+        usual = np.maximum(_majority(self._usual_cosines, others), np.float32(least_cosine))
+        # Half of the pair's cosine to the cohort is the call's, which `_typicality` adds.
+        excess = _majority(self._weighted_cosines(voices), others) / 2 - usual
         emphasized = voices[:, :-1] * self.background.emphasis
-        directions = self.background.band_edges.T
-        cohort_edges = others @ (self.site[:, :-1] @ directions) / np.maximum(1, sizes)[:, None]
-        edges = voices[:, :-1] @ directions - cohort_edges
+        directions = self.background.band_edges
+        cohort_edges = _majority((directions @ self.site[:, :-1].T)[:, None], others).T
+        edges = voices[:, :-1] @ directions.T - cohort_edges
         offsets += _COHESION * cohesion
-        return Targets(emphasized, others, sizes, offsets, lone_offsets, excess, cohort_edges, edges, narrow)
+        return Targets(emphasized, others, sizes, offsets, lone_offsets, excess, cohort_edges, edges)
 
     def normalize(self, call: Floats, targets: Targets) -> Normalized:
         """`call` is one voice, or several rows. Each meets a target on the line more like its own."""
         normalized, narrow = self._normalize(call, targets), targets.narrowband
-        if narrow is None:
+        if narrow is None or not (is_narrow := call[..., :-1] @ narrow.shifts.T > narrow.midway).any():
             return normalized
-        midway = targets.cohort_edges + (targets.edges + narrow.edges) / 2
-        beyond = call[..., None, :-1] @ self.background.band_edges.T - midway
-        if not (is_narrow := (beyond * (narrow.edges - targets.edges)).sum(-1) > 0).any():
-            return normalized
-        return Normalized(*np.where(is_narrow, self._normalize(call, narrow), normalized))
+        return Normalized(*np.where(is_narrow, self._normalize(call, narrow.targets), normalized))
 
     def _normalize(self, call: Floats, targets: Targets) -> Normalized:
         raw = call[..., :-1] @ targets.emphasized.T
@@ -165,8 +198,7 @@ class Cohort:
 
     def _typicality(self, call: Floats, targets: Targets) -> Floats:
         directions = self.background.band_edges
-        mean_cosines = self._weighted_cosines(call) @ targets.others.T / np.maximum(1, targets.cohort_sizes)
-        excess = targets.excess + mean_cosines / 2
+        excess = targets.excess + _majority(self._weighted_cosines(call)[..., None, :], targets.others) / 2
         shared = (targets.edges * (call[..., None, :-1] @ directions.T - targets.cohort_edges)).sum(-1)
         voices = np.interp(excess, _TYPICAL_COSINES if len(directions) else _TYPICAL_WITHOUT_EDGES, (0, 1))
         return np.minimum(voices, np.interp(shared, _SHARED_EDGES, (1, 0))).astype(np.float32)
@@ -174,6 +206,10 @@ class Cohort:
     @cached_property
     def _site_columns(self) -> Floats:
         return (self.site[:, :-1] * self.background.emphasis).T
+
+    @cached_property
+    def _usual_cosines(self) -> Floats:
+        return _majority(self._weighted_cosines(self.site), 1 - np.eye(len(self.site), dtype=np.float32))
 
     def _weighted_cosines(self, voices: Floats) -> Floats:
         return np.dot(voices[..., :-1] * self.background.population_weights, self.site[:, :-1].T)

@@ -29,6 +29,8 @@ from .systems.frames import FrameSystem
 
 log = logging.getLogger(__name__)
 
+_VOICEPRINT_VERSION = 2  # of what is derived from the speech; a new one has every voiceprint rebuilt
+
 
 def _file(name: str) -> Any:
     """A system's module, imported only when it is selected."""
@@ -123,7 +125,7 @@ class Engine:
     @property
     def fingerprint(self) -> str:
         """Changes with anything that changes a voiceprint."""
-        systems = hashlib.sha256(" ".join(self.systems).encode()).hexdigest()[:4]
+        systems = hashlib.sha256(f"{' '.join(self.systems)} {_VOICEPRINT_VERSION}".encode()).hexdigest()[:4]
         return f"{self.profile}-{self.weights_digest}{systems}"
 
     @cached_property
@@ -172,5 +174,5 @@ class Engine:
         stored: dict[str, Arrays] = {name: {} for name in self.systems}
         for key, value in np.load(io.BytesIO(detail)).items():
             name, _, part = key.partition(".")
-            stored[name][part] = value
+            stored.setdefault(name, {})[part] = value
         return [system.load(stored[name]) for name, system in self.systems.items()]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..models.calibration import REFERENCE_RATE
-from ..models.cohort import Cohort, steadiness_of, voice_of
+from ..models.cohort import Cohort, Narrowband, steadiness_of, voice_of
 from ..models.embedding import unit
 from ..models.errors import CallprintError
 from ..models.lexicon import words_of
@@ -205,12 +205,16 @@ def _pooled(samples: Sequence[_Sample], narrow: bool = False) -> Floats:
     return voice_of(unit(mean[:-1]), mean[-1])
 
 
+def _narrowband(samples: Sequence[_Sample]) -> Narrowband:
+    return Narrowband(voice := _pooled(samples, narrow=True), voice, _pooled(samples))
+
+
 def _compare(
     engine: Engine, cohort: Cohort, sample: _Sample, known: Sequence[_Sample], rate: float, shift: float = 0
 ) -> tuple[float, float]:
     """The LLR that it is the known voice, and the accept threshold."""
     llrs, thresholds = compare(
-        engine, cohort, sample.voice, sample.seconds, _pooled(known)[None], _pooled(known, narrow=True)[None]
+        engine, cohort, sample.voice, sample.seconds, _pooled(known)[None], [_narrowband(known)]
     )
     return float(llrs[0]), at_rate(thresholds[0] + shift, engine.calibration_for([EMBEDDING]).tail, rate)
 
@@ -223,6 +227,6 @@ def _voiceprint(
         raise TooLittleSpeechError(sum(map(_seconds, speeches)))
     detail = engine.dump({name: system.enroll(speeches) for name, system in engine.systems.items()})
     made = Voiceprint(_pooled(samples).tobytes(), detail, round(sum(map(_seconds, speeches)), 2))
-    made = made.with_arrays({NARROWBAND_KEY: np.array([_pooled(samples, narrow=True)] * 2)})
+    made = made.with_arrays({NARROWBAND_KEY: np.array(_narrowband(samples))})
     learned = [embed(engine, recording) for recording in stored if recording.learned]
     return with_learned(made, learned) if learned else made

@@ -253,10 +253,9 @@ def export(store: "Store", speaker: str, archive: Path) -> None:
 
 
 @speakers.command()
-@click.option("--all", "again", is_flag=True, help="Also derive those that are not missing.")
 @click.option("--prune", is_flag=True, help="Also delete the voiceprints of other profiles and versions.")
 @with_settings("models", "profile", "database_url")
-def rebuild(settings: "Settings", again: bool, prune: bool) -> None:
+def rebuild(settings: "Settings", prune: bool) -> None:
     """Derive missing voiceprints now, as `serve` does in the background."""
     from tqdm import tqdm
 
@@ -264,10 +263,10 @@ def rebuild(settings: "Settings", again: bool, prune: bool) -> None:
 
     roster = opened_roster(settings)
     store, engine = roster.store, roster.engine
-    everyone = (each.id for each in store.speakers.search().items if each.enrolled) if again else ()
-    wanted = dict.fromkeys([*store.voices.stale(engine.fingerprint), *everyone])
-    bar = tqdm(wanted, desc="Rebuilding", unit="speaker", disable=None, leave=False)
-    built = sum(rebuild_speaker(roster, speaker, again) for speaker in bar)
+    stale = tqdm(
+        store.voices.stale(engine.fingerprint), desc="Rebuilding", unit="speaker", disable=None, leave=False
+    )
+    built = sum(rebuild_speaker(roster, speaker) for speaker in stale)
     say(f"Rebuilt {counted(built, 'voiceprint')} for the {engine.profile} profile.")
     if left := store.voices.stale(engine.fingerprint):
         raise CallprintError(f"could not rebuild {counted(len(left), 'voiceprint')}: {', '.join(left[:10])}")

@@ -26,11 +26,11 @@ def rebuild(roster: Roster) -> int:
     return sum(rebuild_speaker(roster, speaker) for speaker in stale)
 
 
-def rebuild_speaker(roster: Roster, speaker: str, again: bool = False) -> bool:
+def rebuild_speaker(roster: Roster, speaker: str) -> bool:
     """False if there was nothing to do, or the speaker's recordings are damaged or now too few."""
     store, engine = roster.store, roster.engine
     try:
-        if not again and store.voices.voiceprint(speaker, engine.fingerprint):
+        if store.voices.voiceprint(speaker, engine.fingerprint):
             return False
         voice = store.voices.read(speaker)
     except DamagedError as error:

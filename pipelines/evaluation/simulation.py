@@ -147,7 +147,7 @@ class SimulatedSite:
         self.accounts = accounts or Accounts(list(observed.voiceprints.values()), observed.cohort)
         voiceprints, cohort, members, shifts, _ = self.accounts
         vectors = np.array([Summary.read(each.summary).voice for each in voiceprints])
-        narrowband = np.array([narrowband_of(each.summary, each.detail)[0] for each in voiceprints])
+        narrowband = [narrowband_of(each.detail) for each in voiceprints]
         self.calls: list[Scored] = []
         self.cuts: list[Scored] = []
         rng, index = np.random.default_rng(0), {target: at for at, target in enumerate(observed.targets)}

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from cachetools import LRUCache
 
-from ...models.cohort import SAMPLED_VOICES, Cohort, voice_of
+from ...models.cohort import SAMPLED_VOICES, Cohort, Narrowband, voice_of
 from ...models.mixtures import Indices
 from ...models.spectra import Floats
 from ..decision.evidence import EVIDENCE_SECONDS
@@ -24,7 +24,7 @@ _CACHED_DETAILS = 256
 
 class Detail(NamedTuple):
     models: Sequence[Any]  # adapted, for each system
-    narrowband: Floats  # from `narrowband_of`
+    narrowband: Narrowband
 
 
 def compare(
@@ -33,7 +33,7 @@ def compare(
     vector: Floats,
     seconds: float,
     vectors: Floats,
-    narrowband: Floats | None = None,
+    narrowband: Sequence[Narrowband] = (),
 ) -> tuple[np.ndarray, np.ndarray]:
     """One voice against others by the embedding alone: the LLRs, and thresholds at the reference rate."""
     calibration, targets = engine.calibration_for([EMBEDDING]), cohort.prepare(vectors, narrowband=narrowband)
@@ -118,7 +118,5 @@ class Gallery:
     def detail(self, speaker: str) -> Detail | None:
         """None while it cannot be had."""
         if speaker not in self._details and (detail := self._load_detail(speaker)) is not None:
-            self._details[speaker] = Detail(
-                self.engine.load(detail), narrowband_of(self.registry.summaries[speaker], detail)
-            )
+            self._details[speaker] = Detail(self.engine.load(detail), narrowband_of(detail))
         return self._details.get(speaker)

@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .voiceprint import LEARNED_KEY, NARROWBAND_KEY, Summary, Voiceprint, narrowband_of
+from .voiceprint import NARROWBAND_KEY, Summary, Voiceprint, narrowband_of
 
 MOST_LEARNED = 4  # recordings
 _ENROLLED_SECONDS = 25  # the weight of the enrolled speech, beside each learned recording's seconds
 _REPEAT_COSINE = 0.95
 _MOST_TRIALS = 120
 _STALE_SIZE = 1.5  # trials go out of date once the cohort's size has changed by this factor
+_KEY = "learned.voices"
 
 
 class Learned(NamedTuple):
@@ -44,7 +45,7 @@ def learn(voiceprint: Voiceprint, new: Learned) -> tuple[Voiceprint, int | None]
 
     Of the two that are most alike, the older goes, so that those which stay are of different days and lines.
     """
-    rows = np.load(io.BytesIO(voiceprint.detail)).get(LEARNED_KEY, ())
+    rows = np.load(io.BytesIO(voiceprint.detail)).get(_KEY, ())
     learned = [*(Learned(row[:-1], float(row[-1])) for row in rows), new]
     enrolled = Summary.read(voiceprint.summary).enrolled
     embeddings = np.array([*(each.voice for each in learned), enrolled])[:, :-1]
@@ -65,10 +66,10 @@ def with_learned(voiceprint: Voiceprint, learned: Sequence[Learned]) -> Voicepri
         voice[:-1] /= np.linalg.norm(voice[:-1])
         return voice
 
-    _, narrow = narrowband_of(voiceprint.summary, voiceprint.detail)
+    narrow = narrowband_of(voiceprint.detail)
     arrays = {
-        LEARNED_KEY: np.array([np.append(*each) for each in learned], np.float32),
-        NARROWBAND_KEY: np.array([pooled(narrow), narrow]),
+        _KEY: np.array([np.append(*each) for each in learned], np.float32),
+        NARROWBAND_KEY: np.array(narrow._replace(voice=pooled(narrow.enrolled))),
     }
     return replace(
         voiceprint.with_arrays(arrays), summary=summary._replace(voice=pooled(summary.enrolled)).to_bytes()

@@ -64,14 +64,15 @@ class Sampler:
         engine, own, site = gallery.engine, gallery.summary(request.speaker), gallery.thresholds
         calibration, others = engine.calibration, site.cohort.others(own.enrolled[None])
         steps = [s for s in self._steps[::-1] if s.blocks and s.statistics.embedding_seconds >= LEAST_SECONDS]
-        detail = gallery.detail(request.speaker)
-        present, enrolled = detail.narrowband if detail else own[:2]
+        if (detail := gallery.detail(request.speaker)) is None:
+            return None
+        narrow = detail.narrowband
         tests = (
-            (own.enrolled, enrolled, request.accept_rate, True),
-            (own.voice, present, request.vouched_rate, False),
+            (own.enrolled, narrow._replace(voice=narrow.enrolled), request.accept_rate, True),
+            (own.voice, narrow, request.vouched_rate, False),
         )
         for voice, narrowband, rate, accepted in tests:
-            targets = site.cohort.prepare(voice[None], others, narrowband[None])
+            targets = site.cohort.prepare(voice[None], others, [narrowband])
             scorer = Scorer(site.cohort, targets, list(engine.systems), site.shifts(own.enrolled[None]))
             for statistics, embedding, blocks in steps if rate else ():
                 scored = scorer.score(replace(statistics, scores=scores), calibration.systems)

@@ -67,7 +67,7 @@ class Shortlist:
         rows = [gallery.index[speaker] for speaker in self.ids]
         vectors, cohort = gallery.vectors[rows], self.thresholds.cohort
         enrolled = np.reshape([gallery.summary(speaker).enrolled for speaker in self.ids], vectors.shape)
-        narrowband = np.reshape([detail.narrowband[0] for detail in self._details.values()], vectors.shape)
+        narrowband = [detail.narrowband for detail in self._details.values()]
         targets = cohort.prepare(vectors, cohort.others(enrolled), narrowband)
         shifts = self.thresholds.shifts(enrolled)
         self._scorer = Scorer(cohort, targets, list(gallery.engine.systems), shifts)

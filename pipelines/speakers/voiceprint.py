@@ -7,11 +7,12 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ...models.cohort import Narrowband
+
 MIN_SPEECH_SECONDS = 5.0
 VOICE_SIZE = 193  # an embedding of either network, and its steadiness
 VOICE_BYTES = 4 * VOICE_SIZE
-# In the detail, every key starts with a system's name, and this system is always there.
-NARROWBAND_KEY, LEARNED_KEY = "frames.narrowband_voices", "frames.learned_voices"
+NARROWBAND_KEY = "narrowband.voices"
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,8 @@ class Voiceprint:
         return replace(self, detail=detail.getvalue())
 
 
-def narrowband_of(summary: bytes, detail: bytes) -> NDArray[np.float32]:
-    """A summary's `voice` and `enrolled`, as they sound through sharp band edges, where that is known."""
-    return np.load(io.BytesIO(detail)).get(NARROWBAND_KEY, np.array(Summary.read(summary)[:2]))
+def narrowband_of(detail: bytes) -> Narrowband:
+    return Narrowband(*np.load(io.BytesIO(detail))[NARROWBAND_KEY])
 
 
 class Summary(NamedTuple):

@@ -35,7 +35,7 @@ def test_only_a_few_recordings_stay_and_of_two_alike_the_older_goes():
         dropped.append(gone)
     assert dropped == [0, None, None, 1, None, None, 2]
     arrays, summary = np.load(io.BytesIO(made.detail)), Summary.read(made.summary)
-    assert (len(arrays["frames.learned_voices"]), arrays["other"].tolist()) == (MOST_LEARNED, [0, 1, 2])
+    assert (len(arrays["learned.voices"]), arrays["other"].tolist()) == (MOST_LEARNED, [0, 1, 2])
     assert np.array_equal(summary.enrolled, voice(0))
     assert (
         cosines(summary.voice, voice(0)) > cosines(summary.voice, voice(1)) > cosines(summary.voice, voice(9))

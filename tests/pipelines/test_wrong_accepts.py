@@ -26,8 +26,10 @@ def site(engine, others, watchlist=()):
 
 
 @pytest.mark.skipif(not shutil.which("sox"), reason="needs sox")
-@pytest.mark.parametrize("profile", ["builtin", "fast"])
-def test_strangers_who_are_like_an_account_and_unlike_the_site_are_not_accepted(speech, models_dir, profile):
+@pytest.mark.parametrize(("profile", "alike"), [("builtin", 0), ("fast", 0), ("fast", 4)])
+def test_strangers_who_are_like_an_account_and_unlike_the_site_are_not_accepted(
+    speech, models_dir, profile, alike
+):
     engine, paths = engine_of(profile, models_dir), {}
     for row in read_manifest(speech / "train.csv"):
         if row.speaker.startswith("an4-") and row.gender == "F":
@@ -38,8 +40,9 @@ def test_strangers_who_are_like_an_account_and_unlike_the_site_are_not_accepted(
     ]
     usual = engine.calibration.accept_threshold(np.array(15), 12)
     over_usual = 0
+    minority = {f"alike-{at}": derive(engine, [Recording(voices[13 + at])]) for at in range(alike)}
     for account in range(3):
-        gallery = site(engine, {"account": derive(engine, [Recording(voices[account])])})
+        gallery = site(engine, {"account": derive(engine, [Recording(voices[account])]), **minority})
         for stranger in voices[3:13]:
             updates = run(gallery, stranger[: 15 * RATE], "account")
             assert not any(update.decision == "accept" or update.match for update in updates)

@@ -114,7 +114,7 @@ def test_it_is_bounded_however_often_they_call(store):
         assert (len(waiting), waiting[0], statuses(store).count("unvouched")) == (4, first, 2)
         store.learning.learn_due(AT_ONCE, MODELS)
         learned = [each for each in store.voices.read("alice").recordings if each.learned]
-        rows = np.load(io.BytesIO(store.voices.voiceprint("alice", MODELS).detail))["frames.learned_voices"]
+        rows = np.load(io.BytesIO(store.voices.voiceprint("alice", MODELS).detail))["learned.voices"]
         seeds = [
             next(n for n in range(300) if np.array_equal(noise(n).samples, each.samples)) for each in learned
         ]

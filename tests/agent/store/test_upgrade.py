@@ -21,9 +21,7 @@ from support.releases import ROOT, Site, check_out
 from callprint.agent import Verifier
 from callprint.models.errors import CallprintError
 from callprint.pipelines.engine import Engine
-from callprint.pipelines.enrollment import derive
 from callprint.pipelines.frontend.audio import RATE, read_audio
-from callprint.pipelines.speakers.voiceprint import Recording
 from callprint.telephony.dialer import place_call
 
 # The schema's revision, and a commit that writes it.
@@ -47,16 +45,6 @@ calibration.write_calibrations(pathlib.Path(sys.argv[2]), [
     replace(each, accept_at=[at + 0.5 for at in each.accept_at], reject_at={REJECT_AT})
     for each in (by_systems["embedding",], by_systems["embedding", "frames"])
 ])
-"""
-FINGERPRINT = """
-from callprint.pipelines.engine import Engine
-print(Engine("fast", pathlib.Path(sys.argv[3]), pathlib.Path(sys.argv[2])).fingerprint)
-"""
-LOAD = """
-import pathlib, sys
-from callprint.pipelines.engine import Engine
-home, models = map(pathlib.Path, sys.argv[1:])
-print(len(Engine("fast", models, home).load((home / "detail").read_bytes())))
 """
 ENROLL = f"""
 from callprint.agent import Verifier
@@ -236,11 +224,9 @@ def test_a_call_from_a_stored_number_is_accepted_by_the_retrained_builtin_at_its
     assert ended["reject_at"] != REJECT_AT
 
 
-def test_a_site_with_its_own_weights_keeps_its_voiceprints_and_thresholds(written, tmp_path):
+def test_a_site_with_its_own_weights_keeps_its_scores_and_thresholds(written, tmp_path):
     site = Site(shutil.copytree(written.site.home, tmp_path / "home"))
     shutil.copytree(written.site.code / "callprint/models/weights", site.home / "weights")
-    with Verifier(**site.settings) as verifier:
-        assert not verifier.store.voices.stale(verifier.engine.fingerprint)
     with site.serving() as (http, sip):
         http.headers.update(bearer(written.tokens["admin"]))
         ended = call(http, sip, "alice", caller=NUMBERS["alice"])
@@ -250,19 +236,10 @@ def test_a_site_with_its_own_weights_keeps_its_voiceprints_and_thresholds(writte
     assert -0.05 < ended["accept_at"] - written.genuine["accept_at"] < 0.25
 
 
-def test_a_site_on_fast_keeps_its_voiceprints_and_thresholds(written, models_dir, tmp_path):
+def test_a_site_on_fast_keeps_its_thresholds(written, models_dir, tmp_path):
     site = replace(written.site, home=tmp_path)
-    printed = site.python(
-        CALIBRATE.replace('"builtin"', '"fast"') + FINGERPRINT, site.code, tmp_path, models_dir
-    )
-    engine = Engine(None, models_dir, tmp_path)
-    assert (engine.fingerprint, engine.calibration.reject_at) == (printed.strip(), REJECT_AT)
-
-
-def test_an_old_node_loads_the_voiceprints_that_a_new_one_makes(written, models_dir, tmp_path):
-    speeches = [Recording(read_audio(speech("alice"))), Recording(read_audio(speech("alice")), learned=True)]
-    (tmp_path / "detail").write_bytes(derive(Engine("fast", models_dir, tmp_path), speeches).detail)
-    assert replace(written.site, home=tmp_path).python(LOAD, tmp_path, models_dir).strip() == "1"
+    site.python(CALIBRATE.replace('"builtin"', '"fast"'), site.code, tmp_path)
+    assert Engine(None, models_dir, tmp_path).calibration.reject_at == REJECT_AT
 
 
 def test_each_speaker_is_treated_as_their_standing_demands(upgraded):
