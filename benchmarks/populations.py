@@ -4,7 +4,7 @@
 
 The speakers of OTHERS whose ids start with PREFIX are all on one line. They enroll with half of their speech,
 and call with the other half. Where they are the site, the first half of that call is its traffic. Otherwise
-the site is MANIFEST's enrollments, and each of them is its one further account in turn.
+the site is MANIFEST's enrollments, and each of them is a further account in turn.
 """
 
 import tempfile
@@ -70,16 +70,13 @@ def results(engine: Engine, others: Sequence[bytes], rows: dict[str, list[Row]])
     whole, rest = (observe(engine, rows["enroll"] + rows[name]) for name in ("whole", "rest"))
     cases = [(whole, live_accounts(engine, Policy(), whole))]
     cases.append((rest, live_accounts(engine, Policy(learn=True), rest, rows["traffic"])))
-    for size in (SMALL_SITE, len(others)):
+    theirs = [each.summary for each in whole.voiceprints.values()]
+    for summaries in (others[:SMALL_SITE], others, [*others, *theirs[:SMALL_SITE]]):
         site = Gallery(
-            engine, {str(at): each for at, each in enumerate(others[:size])}, lambda _: None
+            engine, {str(at): each for at, each in enumerate(summaries)}, lambda _: None
         ).thresholds
-        cases.append(
-            (
-                whole,
-                Accounts(list(whole.voiceprints.values()), site.cohort, shifts=site.shifts(whole.vectors)),
-            )
-        )
+        accounts = Accounts(list(whole.voiceprints.values()), site.cohort, shifts=site.shifts(whole.vectors))
+        cases.append((whole, accounts))
     return list(in_parallel(lambda at: accepted(engine, *cases[at]), range(len(cases)), "Judging"))
 
 
@@ -116,6 +113,7 @@ def main(manifest: Path, others: Path, models: Path, prefixes: Sequence[str], pr
         "After traffic",
         f"Among {SMALL_SITE} others",
         f"Among {len(site)}",
+        f"With {SMALL_SITE} of them enrolled",
     )
     table(f"Impostor calls accepted; and genuine calls, with `{profile}`", header, rows)
 

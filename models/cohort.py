@@ -108,7 +108,7 @@ class Targets:
     offsets: Floats
     lone_offsets: Floats  # at a site with no cohort
     excess: Floats  # the target's part of a pair's cosine to the cohort, less the usual one
-    cohort_edges: Floats  # [target, direction]: where the cohort lies along the band edges
+    cohort_edges: Floats  # [target, direction]: the cohort's mean along the band edges
     edges: Floats  # and the target's, less that
     narrowband: "_NarrowbandTargets | None" = None
 
@@ -169,12 +169,12 @@ class Cohort:
         np.fill_diagonal(among, 0)
         cohesion = ((others @ among) * others).sum(1) / (sizes * (sizes - 1) + 4)
         offsets, lone_offsets = self._offsets(voices, (self._nearness(voices) * others).sum(1), sizes)
-        usual = np.maximum(_majority(self._usual_cosines, others), np.float32(least_cosine))
+        usual = np.maximum(_majority(self._usual_cosines, others), least_cosine)
         # Half of the pair's cosine to the cohort is the call's, which `_typicality` adds.
-        excess = _majority(self._weighted_cosines(voices), others) / 2 - usual
+        excess = _majority(self._weighted_cosines(voices), others) / np.float32(2) - usual
         emphasized = voices[:, :-1] * self.background.emphasis
         directions = self.background.band_edges
-        cohort_edges = _majority((directions @ self.site[:, :-1].T)[:, None], others).T
+        cohort_edges = others @ (self.site[:, :-1] @ directions.T) / np.maximum(1, sizes)[:, None]
         edges = voices[:, :-1] @ directions.T - cohort_edges
         offsets += _COHESION * cohesion
         return Targets(emphasized, others, sizes, offsets, lone_offsets, excess, cohort_edges, edges)

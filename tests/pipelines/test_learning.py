@@ -17,7 +17,7 @@ from callprint.pipelines.evaluation import traffic
 from callprint.pipelines.frontend.audio import read_audio
 from callprint.pipelines.session import Session
 from callprint.pipelines.speakers.learning import MOST_LEARNED, Learned, learn, with_learned
-from callprint.pipelines.speakers.voiceprint import Recording, Summary, Voiceprint
+from callprint.pipelines.speakers.voiceprint import NARROWBAND_KEY, Recording, Summary, Voiceprint
 
 LEARNING = Policy(learn=True)
 
@@ -28,7 +28,7 @@ def voice(seed, near=None):
 
 
 def test_only_a_few_recordings_stay_and_of_two_alike_the_older_goes():
-    np.savez(detail := io.BytesIO(), other=np.arange(3))
+    np.savez(detail := io.BytesIO(), other=np.arange(3), **{NARROWBAND_KEY: [voice(0)] * 3})
     made, dropped = Voiceprint(voice(0).tobytes(), detail.getvalue(), 20), []
     for new in (voice(0), voice(1), voice(2), voice(2), voice(3), voice(4), voice(5, near=voice(3))):
         made, gone = learn(made, Learned(new, 20))

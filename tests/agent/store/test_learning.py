@@ -19,7 +19,7 @@ from callprint.models.cohort import voice_of
 from callprint.models.embedding import unit
 from callprint.pipelines.decision.thresholds import KindThreshold
 from callprint.pipelines.speakers.learning import CallSample, CallSpeech, Learned
-from callprint.pipelines.speakers.voiceprint import Summary, Voiceprint
+from callprint.pipelines.speakers.voiceprint import NARROWBAND_KEY, Summary, Voiceprint
 
 AT_ONCE, A_DAY = timedelta(0), timedelta(1)
 
@@ -29,7 +29,7 @@ def voice(seed):
 
 
 def enroll(store, speaker="alice", seed=0, fingerprint=MODELS, **terms):
-    np.savez(detail := io.BytesIO(), other=np.arange(3))
+    np.savez(detail := io.BytesIO(), **{NARROWBAND_KEY: [voice(seed)] * 3})
     request = Enrollment(speaker, [noise(seed)], "tester", "signed form", **terms)
     made = Voiceprint(voice(seed).tobytes(), detail.getvalue(), 12.5)
     store.voices.save(request, store.voices.admit(request).version, 12.5, (fingerprint, made))
