@@ -165,7 +165,7 @@ class SlowJobs:
     def __init__(self):
         self.started, self.may_finish = asyncio.Event(), asyncio.Event()
 
-    async def run(self, _, request, collect):
+    async def run(self, _, request, collect, assured):
         self.started.set()
         await self.may_finish.wait()
         return Prepared(request, 0, (MODELS, voiceprint("dave")), Enrolled("dave", 1, True, 20.0))
@@ -207,7 +207,9 @@ async def test_nothing_is_enrolled_until_the_call_is_scored_as_far_as_the_vouch(
 
 async def test_too_little_speech_is_not_stored_before_the_call_ends():
     jobs, reported = Mock(), []
-    enrollment = CallEnrollment(jobs, None, lambda progress: reported.append(progress["state"]))
+    enrollment = CallEnrollment(
+        jobs, None, lambda progress: reported.append(progress["state"]), lambda _: False
+    )
     enrollment.begin(Enrollment("dave", [], "desk", "said yes"), 0)
     for second in range(90):
         enrollment.add(second, 0.1, SECOND)
@@ -226,7 +228,9 @@ async def test_an_enrollment_that_is_already_being_committed_is_not_reported_as_
         return Enrolled("dave", 1, True, 20.0)
 
     jobs = Mock(see_through=asyncio.create_task, run=AsyncMock(return_value=Mock(save=save)))
-    enrollment = CallEnrollment(jobs, None, lambda progress: reported.append(progress["state"]))
+    enrollment = CallEnrollment(
+        jobs, None, lambda progress: reported.append(progress["state"]), lambda _: False
+    )
     enrollment.begin(Enrollment("dave", [], "desk", "said yes"), 0)
     enrollment.add(0, GOAL_SECONDS, HALF_SECOND)
     enrollment.add(1, UNSURE_SECONDS, HALF_SECOND)
@@ -243,7 +247,7 @@ async def test_the_last_words_before_a_hangup_are_not_enrolled_however_long_the_
         see_through=asyncio.create_task,
         run=AsyncMock(return_value=Mock(save=lambda *_: Enrolled("dave", 1, False, 3.0))),
     )
-    enrollment = CallEnrollment(jobs, None, Mock())
+    enrollment = CallEnrollment(jobs, None, Mock(), lambda _: False)
     enrollment.begin(Enrollment("dave", [], "desk", "said yes"), 0)
     for second, speech in enumerate([1] * (3 + UNSURE_SECONDS) + [0] * 10):
         enrollment.add(second, speech, SECOND)

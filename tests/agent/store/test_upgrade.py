@@ -166,6 +166,7 @@ def upgraded(request, written, tmp_path_factory):
         for name in ("key", "calibration.json"):  # which a backup does not hold
             shutil.copy(written.site.home / name, site.home)
         replace(site, code=written.site.code if url else None).command("restore", written.backup)
+    site.command("speakers", "rebuild")
     with site.serving() as (http, sip):
         http.headers.update(bearer(written.tokens["admin"]))
         yield Upgraded(site, http, sip, read_back(http))
@@ -227,6 +228,7 @@ def test_a_call_from_a_stored_number_is_accepted_by_the_retrained_builtin_at_its
 def test_a_site_with_its_own_weights_keeps_its_scores_and_thresholds(written, tmp_path):
     site = Site(shutil.copytree(written.site.home, tmp_path / "home"))
     shutil.copytree(written.site.code / "callprint/models/weights", site.home / "weights")
+    site.command("speakers", "rebuild")
     with site.serving() as (http, sip):
         http.headers.update(bearer(written.tokens["admin"]))
         ended = call(http, sip, "alice", caller=NUMBERS["alice"])
