@@ -51,6 +51,12 @@ def _split(value: Any) -> Any:
     return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
+def _hours(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("give a number of hours; to turn learning off, set learn = false")
+    return value
+
+
 def _lower(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
@@ -95,7 +101,7 @@ class Settings(BaseModel):
     failed_claims_limit: int = Field(default=3, ge=1)
     failed_claims_hours: float = Field(default=24, gt=0, le=24 * 365)
     learn: bool = True
-    learn_after_hours: float = Field(default=24, ge=0, le=24 * 365)
+    learn_after_hours: Annotated[float, BeforeValidator(_hours)] = Field(default=24, ge=0, le=24 * 365)
     screening: Screening | None = None
 
     database_url: str | None = Field(default=None, repr=False)

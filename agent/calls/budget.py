@@ -73,7 +73,7 @@ class CallBudget:
     async def _look_up(self, claim: str) -> None:
         budgets, now = self._budgets, datetime.now(UTC)
         claims = await budgets.history.claims(claim, now - budgets.window)
-        repeated = sum(not each.accepted for each in claims) >= budgets.limit
+        repeated = sum(not (each.accepted or each.assured) for each in claims) >= budgets.limit
         self._ended = OtherCalls(claim, spent(claims, now, budgets.window), repeated)
         self._tell()
 

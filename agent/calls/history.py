@@ -82,7 +82,9 @@ class History:
         """While the database is away, only those that are waiting for it."""
         found = {
             each.event["call_id"]: Claimed(
-                datetime.fromisoformat(each.event["time"]), each.summary.outcomes()[speaker] == "accept"
+                datetime.fromisoformat(each.event["time"]),
+                each.summary.outcomes()[speaker] == "accept",
+                each.event["claim"] == speaker and bool(each.event.get("assurance")),
             )
             for each in self._waiting
             if speaker in each.summary.scored

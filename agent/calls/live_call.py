@@ -119,8 +119,9 @@ class LiveCall:
         sample = self._sample if self.reporter.verification.sample_request() and not self.forgotten else None
         if sample:
             self._context.learner.add_trials(sample)
-        if (progress := self.event["enrollment"]) and progress["state"] != "failed":
-            sample = None  # its speech is stored already
+        progress = self.event["enrollment"]
+        if sample and progress and (progress["state"] == "enrolled" or progress["speaker"] != sample.speaker):
+            sample = None  # its speech is stored already, or an operator has called it someone else's
         self._context.history.record(self.event, self.timeline, self.reporter.summary, sample)
 
     async def until(self, condition: Callable[[Event], object]) -> Event:

@@ -1,6 +1,7 @@
 """The calls on this node, and the requests that any node can make of them."""
 
 import asyncio
+import contextlib
 import logging
 import re
 from collections.abc import Callable, Coroutine
@@ -12,6 +13,7 @@ from ...telephony.call import Call, TelephonyError
 from ..bus import requests
 from ..bus.cluster import CallError, NoSuchCall
 from ..events import Event, speakers_in
+from ..store.errors import NotFoundError
 from ..store.privacy import Erasure
 from ..store.voices import Enrollment
 from .history import Point
@@ -165,7 +167,11 @@ class Switchboard:
                     self._spawn(live.call.play(prompt))
             case requests.Enroll(speaker, consent, actor, learn):
                 enrollment = Enrollment(speaker, [], actor, consent, learn=learn)
-                await asyncio.to_thread(self._context.store.voices.admit, enrollment)
+                store = self._context.store
+                await asyncio.to_thread(store.voices.admit, enrollment)
+                if not learn:  # a refusal stands even if the enrollment fails
+                    with contextlib.suppress(NotFoundError):
+                        await asyncio.to_thread(store.learning.allow, speaker, False, actor=actor)
                 live.enroll(enrollment)
 
     async def _screen(self, live: LiveCall, screener: Screener) -> None:

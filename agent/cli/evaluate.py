@@ -91,7 +91,10 @@ def evaluate(
     engine = Engine(settings.profile, settings.models, settings.home, systems_named(system))
     calibration, rate = engine.calibration, settings.false_accept_rate
     observed = observe(engine, rows, seconds, not unsupervised)
-    traffic = [row for row in rows if row.role == "traffic"]
+    traffic = [row for row in rows if row.role == "traffic" and row.speaker in observed.voiceprints]
+    if unknown := [row for row in rows if row.role == "traffic" and row.speaker not in observed.voiceprints]:
+        where = f"The first is {unknown[0].speaker!r}, on line {unknown[0].line}."
+        click.echo(f"Traffic rows whose speaker has no enroll row are left out. {where}", err=True)
     accounts = live_accounts(engine, policy_of(settings), observed, traffic, enrolled)
     site = SimulatedSite(observed, calibration.systems, accounts=accounts)
     trials = site.trials(calibration, rate, f"{system} in {engine.profile}" if system else engine.profile)

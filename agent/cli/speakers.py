@@ -168,9 +168,7 @@ def allow_learning(store: "Store", ids: tuple[str, ...], everyone: bool) -> None
     """Record that a speaker's consent covers learning from their calls."""
     if bool(ids) == everyone:
         raise CallprintError("give one or more IDs, or --all")
-    for speaker in ids:
-        store.learning.allow(speaker, True, actor=actor())
-    count = store.learning.allow_all(actor=actor()) if everyone else len(ids)
+    count = store.learning.allow_all(ids, actor=actor())
     say(f"Learning is now allowed for {counted(count, 'speaker')}.")
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
+from ...models.spectra import RATE
 from ...pipelines.decision.policy import VOUCHED_RATE
 from ...pipelines.enrollment import (
     TooLittleSpeechError,
@@ -24,6 +25,8 @@ from .similar import Similar, accounts_like_listed, find_similar
 
 # When another change to the voice came first, the enrollment is checked against that.
 retried = retry(retry=retry_if_exception_type(VoiceChangedError), stop=stop_after_attempt(5), reraise=True)
+
+_VOUCHED_SECONDS = 40  # of audio, at most
 
 
 @dataclass(frozen=True)
@@ -114,12 +117,13 @@ def _vouched(roster: Roster, request: Enrollment, voice: Voice) -> Prepared | No
     speaker, gallery = roster.store.speakers.get(request.speaker), roster.gallery
     if not (roster.policy.learn and request.learn and speaker.learn):
         return None
+    (recording,) = request.recordings
+    recording = replace(recording, samples=recording.samples[-_VOUCHED_SECONDS * RATE :])
     try:
         policy = replace(roster.policy, false_accept_rate=VOUCHED_RATE)
-        add_speech(gallery, policy, speaker.id, voice.recordings, request.recordings)
+        add_speech(gallery, policy, speaker.id, voice.recordings, [recording])
     except VoiceMismatchError:
         return None
-    (recording,) = request.recordings
     speech = CallSpeech(recording.samples, embed(roster.engine, recording), accepted=False)
     sample = CallSample(
         speaker.id, roster.engine.fingerprint, gallery.summary(speaker.id).enrolled, None, speech

@@ -55,6 +55,7 @@ class Claimed(NamedTuple):
 
     ended_at: datetime
     accepted: bool
+    assured: bool = False  # at its end
 
 
 @dataclass(frozen=True)
@@ -193,12 +194,16 @@ class Calls:
 
     def claims(self, speaker: str, since: datetime) -> dict[str, Claimed]:
         """By call. A failure that was marked genuine is left out, and an accept marked fraudulent is none."""
-        query = sa.select(*calls.c["id", "ended_at", "mark"], mentions.c.accepted).join(mentions)
-        scored = sa.or_(*mentions.c[tuple(_OUTCOMES)])
+        assured = (calls.c.claim == speaker) & (calls.c.event["assurance"].as_float() > 0)
+        columns = *calls.c["id", "ended_at", "mark"], mentions.c.accepted, assured.label("assured")
+        query = sa.select(*columns).join_from(calls, mentions)
+        scored = mentions.c.subject & sa.or_(*mentions.c[tuple(_OUTCOMES)])
         with self._database.read() as sql:
             rows = sql.execute(query.where(mentions.c.speaker == speaker, scored, calls.c.ended_at >= since))
             return {
-                row.id: Claimed(row.ended_at, row.accepted and row.mark != "fraudulent")
+                row.id: Claimed(row.ended_at, False)
+                if row.mark == "fraudulent"
+                else Claimed(row.ended_at, row.accepted, bool(row.assured))
                 for row in rows
                 if row.accepted or row.mark != "genuine"
             }

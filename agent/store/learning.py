@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 ACTOR = "callprint"
 HELD_DAYS = 7  # for an operator to vouch, and again for a node to learn what is due
-_MOST_UNVOUCHED = 2
+_MOST_HELD = {"unvouched": 2, "vouched": MOST_LEARNED}
 
 _ACCOUNT = speakers.c.enrolled & ~speakers.c.locked & ~speakers.c.opted_out & speakers.c.legal_basis.is_(None)
 _LEARNS = _ACCOUNT & speakers.c.learn
@@ -35,26 +35,25 @@ class Learning:
     def allow(self, speaker: str, allowed: bool, *, actor: str) -> Speaker:
         """Records that the consent covers learning, or erases all that was learned and stops it."""
         with self._database.change() as change:
-            if not describe(change.sql, speaker).enrolled and allowed:
-                raise ConflictError(f"{speaker} has no voiceprint to improve: enroll them first")
+            _check(change, speaker, allowed)
             set_consent(change, speaker, allowed, actor)
             result = describe(change.sql, speaker)
         self._database.scrub()
         return result
 
-    def allow_all(self, *, actor: str) -> int:
-        """For every account that was never asked, and counts them. Whoever has said no stays out."""
+    def allow_all(self, named: Collection[str] = (), *, actor: str) -> int:
+        """For those named, or else for every account that was never asked. It counts them."""
+        never_asked = sa.select(speakers.c.id).where(_ACCOUNT, speakers.c.learn.is_(None))
         with self._database.change() as change:
-            found = change.sql.scalars(
-                sa.select(speakers.c.id).where(_ACCOUNT, speakers.c.learn.is_(None))
-            ).all()
+            found = list(dict.fromkeys(named or change.sql.scalars(never_asked)))
             for speaker in found:
+                _check(change, speaker, True)
                 set_consent(change, speaker, True, actor)
         return len(found)
 
     def hold(self, call: str, sample: CallSample, vouched_by: str | None = None) -> bool:
         """Keeps the call's speech until it is due, if the speaker learns and has room for it."""
-        speaker, speech, column = sample.speaker, sample.speech, recordings.c
+        speaker, speech = sample.speaker, sample.speech
         with self._database.read() as sql:
             if speech is None or not self._judged(sql, sample, _LEARNS):
                 return False
@@ -68,9 +67,6 @@ class Learning:
             # The oldest keep their turn, or someone who calls often would never be learned from.
             if any(each.call_id == call for each in held) or (speech.accepted and waiting >= MOST_LEARNED):
                 return False
-            if status != "accepted":
-                surplus = [each.id for each in held if each.status == status][: 1 - _MOST_UNVOUCHED]
-                change.sql.execute(recordings.delete().where(column.id.in_(surplus)))
             seconds = len(speech.samples) / SAMPLE_RATE
             notes = {
                 "name": f"{seconds:.0f} s of a call",
@@ -91,6 +87,7 @@ class Learning:
                 call=call,
                 waiting_since=since,
             )
+            _drop_surplus(change, speaker)
         return True
 
     def add_trials(self, samples: Sequence[CallSample]) -> None:
@@ -174,6 +171,14 @@ class Learning:
         return None
 
 
+def _check(change: Change, speaker: str, allowed: bool) -> None:
+    found = describe(change.sql, speaker)
+    if allowed and not found.enrolled:
+        raise ConflictError(f"{speaker} has no voiceprint to improve: enroll them first")
+    if allowed and found.legal_basis:
+        raise ConflictError(f"{speaker} is on the watchlist, and nothing is learned from a listed voice")
+
+
 def set_consent(change: Change, speaker: str, allowed: bool, actor: str) -> bool:
     """Whether any speech was erased."""
     if change.sql.scalar(sa.select(speakers.c.learn).where(speakers.c.id == speaker)) == allowed:
@@ -195,11 +200,19 @@ def follow_mark(change: Change, call: str, mark: str | None, actor: str) -> None
             note(change.sql, actor, "recording_removed", speaker, recordings=dropped, call_id=call)
         return
     old, new, since = ("unvouched", "vouched", now()) if mark else ("vouched", "unvouched", None)
-    change.sql.execute(
-        recordings.update()
-        .where(column.call == call, column.status == old)
-        .values(status=new, waiting_since=since)
-    )
+    query = recordings.update().where(column.call == call, column.status == old)
+    marked = change.sql.scalars(query.values(status=new, waiting_since=since).returning(column.speaker))
+    for speaker in set(marked):
+        _drop_surplus(change, speaker)
+
+
+def _drop_surplus(change: Change, speaker: str) -> None:
+    """The latest stay."""
+    column = recordings.c
+    for status, most in _MOST_HELD.items():
+        held = sa.select(column.id).where(column.speaker == speaker, column.status == status)
+        surplus = change.sql.scalars(held.order_by(column.position)).all()[:-most]
+        change.sql.execute(recordings.delete().where(column.id.in_(surplus)))
 
 
 def held_too_long(time: datetime, wait: timedelta) -> sa.ColumnElement[bool]:

@@ -96,6 +96,13 @@ def their_calls(speaker: str) -> sa.ColumnElement[bool]:
 
 def erase(change: Change, speaker: str, actor: str) -> None:
     row = find(change.sql, speaker)
+    # Speech from their calls may be held under the account that those claimed.
+    theirs = recordings.c.call.in_(sa.select(calls.c.id).where(their_calls(speaker))) & (
+        recordings.c.status != "enrolled"
+    )
+    for holder in set(change.sql.scalars(sa.select(recordings.c.speaker).where(theirs))) - {speaker}:
+        dropped = drop_recordings(change, holder, theirs)
+        note(change.sql, actor, "recording_removed", holder, recordings=dropped)
     forget_calls(change.sql, speaker)
     delete_speaker(change, speaker)
     change.sql.execute(erasures.delete().where(erasures.c.speaker == speaker))

@@ -99,9 +99,10 @@ def drop_recordings(change: Change, speaker: str, *which: sa.ColumnElement[bool]
         emptied = {"enrolled": False, "speech_seconds": 0.0, "wrapped_key": None}
         left = change.sql.scalar(sa.select(sa.exists().where(theirs)))
         update(change, speaker, voice_change=change.number, **({} if left else emptied))
-        change.sql.execute(state.update().values(needs_scrub=True))
     elif dropped:  # so that a restore does not bring them back
         change.sql.execute(speakers.update().where(speakers.c.id == speaker).values(updated_at=now()))
+    if dropped:
+        change.sql.execute(state.update().values(needs_scrub=True))
     return list(dropped)
 
 

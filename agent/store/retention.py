@@ -71,7 +71,8 @@ class Retention:
                 break
         with self._database.write() as sql:
             waited = held_too_long(now(), timedelta(hours=periods.learn_after_hours))
-            sql.execute(schema.recordings.delete().where(waited))
+            if sql.execute(schema.recordings.delete().where(waited)).rowcount:
+                sql.execute(schema.state.update().values(needs_scrub=True))
             sql.execute(schema.sessions.delete().where(schema.sessions.c.expires_at < now()))
             counts["audit"] = sql.execute(schema.audit.delete().where(due["audit"])).rowcount
         self._database.scrub()

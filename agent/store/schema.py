@@ -153,6 +153,7 @@ mentions = Table(
     Column("rejected", Boolean, nullable=False),
     Column("undecided", Boolean, nullable=False, server_default=sa.false()),  # though the claim was scored
     Column("accepted", Boolean, nullable=False, server_default=sa.false()),
+    sa.Index("ix_mentions_subject", "speaker", "subject"),
 )
 
 tokens = Table(

@@ -39,7 +39,7 @@ def take_traffic(
         )
         steps = session.score(call.request(read_audio(row.path, row.channel), final=True))
         verdicts = [call.take(evidence) for evidence in steps]
-        if any(verdict.decision == "accept" for verdict in verdicts):
+        if [each.decision for each in verdicts if each.decision in ("accept", "reject")][-1:] == ["accept"]:
             del failures[claim]
         elif any(verdict.llr is not None for verdict in verdicts):
             failures[claim] += 1

@@ -122,10 +122,13 @@ def _threshold(
     called = [are_current(calls[row], size) for row in rows]
     latest = [calls[row][1:] if real else each for row, real, each in zip(rows, called, latest, strict=True)]
 
-    needed, margin = max((extrapolate(trials, calibration.tail) for trials in (enrolled, latest)), key=sum)
-    at_least = needed + margin * (1 - 2 * min(1, _READY_VOICES / len(rows)))
+    def measured(trials: Sequence[Floats]) -> float:
+        needed, margin = extrapolate(trials, calibration.tail)
+        at_least = needed + margin * (1 - 2 * min(1, _READY_VOICES / len(rows)))
+        return float(np.clip(calibrated, at_least, needed + margin))
+
     lowest = min(calibration.accept_at) - _LOWEST * calibration.tail
-    threshold = round(float(max(np.clip(calibrated, at_least, needed + margin), lowest)), 2)
+    threshold = round(max(measured(enrolled), measured(latest), lowest), 2)
     peaks = np.concatenate(latest)
     return KindThreshold(
         len(rows), calibrated, threshold, sum(called), len(peaks), int((peaks >= threshold).sum())

@@ -43,6 +43,8 @@ class Corpus:
     def __init__(self, rows: Sequence[Row], noises: Sequence[Path] = ()) -> None:
         by_speaker: dict[str, list[Row]] = {}
         for row in rows:
+            if row.role == "traffic":  # its speaker is only a claim
+                continue
             if not row.speaker:
                 raise CallprintError(f"line {row.line}: training needs a speaker for {row.audio}")
             by_speaker.setdefault(row.speaker, []).append(row)

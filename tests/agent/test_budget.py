@@ -51,3 +51,12 @@ async def test_failures_count_while_the_database_is_away():
     ):
         history.record(event, Timeline(), CallSummary(event))
     assert [each.accepted for each in await history.claims("alice", NOW - DAY)] == [False]
+
+
+@pytest.mark.parametrize("assured", [False, True])
+async def test_calls_that_met_an_assurance_spend_it_but_raise_no_alert(assured):
+    history = Mock(claims=AsyncMock(return_value=[Claimed(NOW, False, assured)] * 3))
+    call = CallBudget(Budgets(history, Settings()), (told := []).append)
+    call.set_claim("alice")
+    await call.known()
+    assert (told[0].failures > 2, told[0].repeated) == (True, not assured)

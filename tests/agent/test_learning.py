@@ -74,6 +74,15 @@ async def test_by_default_speech_waits_and_with_learning_off_none_is_kept(voices
         assert (await http.put("/speakers/bob/learning")).json()["learn"] is True
 
 
+async def test_a_refusal_during_a_call_stands_though_nothing_is_enrolled(voices, tmp_path):
+    async with site(voices.home(tmp_path)) as (service, heard, _, _):
+        line = Line(service, claim="alice")
+        await line.caught_up()
+        await service.calls.control(line.external_id, requests.Enroll("alice", "said yes", "desk", False))
+        assert service.store.speakers.get("alice").learn is False
+        await line.finish(heard)
+
+
 def short_of_an_accept(home, speech):
     """A false-accept rate so strict that the speech meets an assurance, and is not accepted."""
     with Verifier(home=home, **PROFILE) as verifier:

@@ -12,13 +12,15 @@ from support.records import MODELS, ended, noise
 
 from callprint.agent.store import Store, retention, schema
 from callprint.agent.store.backup import back_up, restore
+from callprint.agent.store.errors import NotFoundError
 from callprint.agent.store.export import export_speaker
+from callprint.agent.store.schema import now
 from callprint.agent.store.thresholds import audit_thresholds
 from callprint.agent.store.voices import Enrollment
 from callprint.models.cohort import voice_of
 from callprint.models.embedding import unit
 from callprint.pipelines.decision.thresholds import KindThreshold
-from callprint.pipelines.speakers.learning import CallSample, CallSpeech, Learned
+from callprint.pipelines.speakers.learning import MOST_LEARNED, CallSample, CallSpeech, Learned
 from callprint.pipelines.speakers.voiceprint import NARROWBAND_KEY, Summary, Voiceprint
 
 AT_ONCE, A_DAY = timedelta(0), timedelta(1)
@@ -231,3 +233,41 @@ def test_each_move_of_the_thresholds_is_audited_once(store):
         audit_thresholds(store.database, MODELS, [KindThreshold(30, 6.5, threshold)])
     entries = store.audit.search(action="thresholds_changed").items
     assert sorted(each.detail["kinds"][0]["threshold"] for each in entries) == [5.9, 7.0]
+
+
+def test_erasing_a_caller_takes_their_speech_from_the_account_that_they_claimed(store):
+    enroll(store)
+    enroll(store, "bob", 5)
+    call(store, 1)
+    event = ended("alice", "accept", match="bob")
+    store.learning.hold(event["call_id"], sample(2))
+    store.calls.record(event)
+    store.privacy.erase("bob", actor="tester")
+    assert statuses(store) == ["enrolled", "accepted"]
+
+
+def test_only_the_latest_vouched_calls_wait(store):
+    enroll(store)
+    calls = []
+    for seed in range(1, MOST_LEARNED + 3):
+        calls.append(call(store, seed, accepted=False))
+        store.calls.mark(calls[-1], "genuine", actor="desk")
+    assert [each.call_id for each in store.voices.recordings("alice")[1:]] == calls[-MOST_LEARNED:]
+
+
+def test_consent_is_recorded_for_all_who_are_named_or_for_none(store):
+    enroll(store, learn=False)
+    with pytest.raises(NotFoundError):
+        store.learning.allow_all(["alice", "typo"], actor="admin")
+    assert not store.speakers.get("alice").learn
+    assert store.learning.allow_all(["alice", "alice"], actor="admin") == 1
+    assert store.speakers.get("alice").learn
+
+
+def test_a_failed_call_keeps_its_assurance_unless_it_was_a_fraud(store):
+    events = [ended("alice", "undecided", llr=5, assurance=each) for each in (None, 0.01, 0.01)]
+    for event in events:
+        store.calls.record(event)
+    store.calls.mark(events[2]["call_id"], "fraudulent", actor="desk")
+    claims = store.calls.claims("alice", now() - A_DAY)
+    assert [claims[event["call_id"]].assured for event in events] == [False, True, False]

@@ -14,6 +14,7 @@ def upgrade() -> None:
     op.add_column("speakers", sa.Column("learn", sa.Boolean(), nullable=True))
     for flag in ("undecided", "accepted"):
         op.add_column("mentions", sa.Column(flag, sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.create_index("ix_mentions_subject", "mentions", ["speaker", "subject"])
     op.add_column("recordings", sa.Column("status", sa.Text(), nullable=False, server_default="enrolled"))
     op.add_column("recordings", sa.Column("call", sa.Text(), nullable=True))
     op.add_column("recordings", sa.Column("waiting_since", sa.DateTime(), nullable=True))

@@ -6,7 +6,7 @@ import { recorder } from "./recorder.js";
 import { checkbox, consentField, field, input, learnField, toast } from "./widgets.js";
 
 const STOPS_LEARNING = "Clearing this erases what was learned.";
-const STAYS_OFF = "Learning is off for them, until an admin allows it.";
+const STAYS_OFF = "Learning is off for them, and only an admin can turn it on.";
 
 /** Enrolls someone new, or adds speech to `known`. Resolves to their id, or to null if cancelled. */
 export async function enroll(known) {
