@@ -19,14 +19,12 @@ USUAL_AGREEMENT = 0.5  # the cosine between two chunks of one voice on an ordina
 _TEMPERATURE = 0.1  # of the soft maximum over the cohort
 _BACKGROUND_VOICES = 4  # how many of a site's voices the whole background is worth
 _LEVEL, _STEADINESS, _COHESION = 0.7, 0.3, 0.2
-# Typicality rises from 0 to 1 over this range of a pair's cosine to the cohort, less the cohort's own.
-_TYPICAL_COSINES, _LEAST_COSINE = (-0.058, -0.009), 0.034
+_LEAST_COSINE = 0.034  # among a cohort's voices, as typicality takes it
 # Sharp band edges move all voices one way, so a cohort that speaks for such a line is at least this alike.
 _LEAST_NARROWBAND_COSINE = 0.12
-_TYPICAL_WITHOUT_EDGES = (-0.03, 0.01)  # for weights that have no band edges, so that this must find them too
-# And falls back to 0 over this range of the cosine that the pair owes to band edges that the cohort lacks.
+# Typicality falls to 0 over this range of the cosine that the pair owes to band edges that the cohort lacks.
 _SHARED_EDGES = (0.09, 0.115)
-_UNMOVED_COSINE = 0.92  # a voice that sharp band edges move less than this had them already
+_UNMOVED_COSINE = 0.9  # a voice that sharp band edges move less than this had them already
 _MIDDLE = (0.3, 0.7)  # the quantiles that stand for the cohort's majority
 
 
@@ -84,6 +82,8 @@ class Background:
     embeddings: Floats
     emphasis: Floats
     band_edges: Floats  # [direction, dimension]: how a line with sharp band edges moves any voice
+    # Typicality rises from 0 to 1 over this range of a pair's cosine to the cohort, less the cohort's own.
+    typical_cosines: tuple[float, float]
 
     @cached_property
     def columns(self) -> Floats:
@@ -200,7 +200,7 @@ class Cohort:
         directions = self.background.band_edges
         excess = targets.excess + _majority(self._weighted_cosines(call)[..., None, :], targets.others) / 2
         shared = (targets.edges * (call[..., None, :-1] @ directions.T - targets.cohort_edges)).sum(-1)
-        voices = np.interp(excess, _TYPICAL_COSINES if len(directions) else _TYPICAL_WITHOUT_EDGES, (0, 1))
+        voices = np.interp(excess, self.background.typical_cosines, (0, 1))
         return np.minimum(voices, np.interp(shared, _SHARED_EDGES, (1, 0))).astype(np.float32)
 
     @cached_property

@@ -1,8 +1,6 @@
 """Where weights live: arrays in .npz files, in the wheel or in a folder that `callprint train` wrote."""
 
 import hashlib
-import json
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +10,6 @@ from .errors import CallprintError
 SHIPPED = Path(__file__).parent / "weights"
 # Raise this whenever the same weights would make a different voiceprint, so that stored ones are rebuilt.
 _VOICEPRINT_VERSION = 1
-_LINEAGE = "lineage.json"
 Arrays = dict[str, np.ndarray]
 
 
@@ -35,29 +32,7 @@ def weights_of(home: Path) -> Path:
     return home / "weights" if (home / "weights").is_dir() else SHIPPED
 
 
-def weights_digest(weights: Path, profile: str) -> str:
-    """What a profile's voiceprints and calibrations are stored under."""
-    return lineage(weights)[-1 if profile == "builtin" else 0]
-
-
-def lineage(weights: Path) -> list[str]:
-    """The digests of these weights before each retraining of `builtin` alone, and then the present one."""
-    path, present = weights / _LINEAGE, _digest(weights)
-    try:
-        recorded = json.loads(path.read_bytes()) if path.exists() else []
-        # After any other change to the weights, the record no longer ends in their digest.
-        return recorded if recorded[-1:] == [present] else [present]
-    except (ValueError, TypeError, KeyError) as error:
-        raise CallprintError(f"{path} is damaged ({error}); copy the weights again") from None
-
-
-def write_lineage(weights: Path, earlier: Sequence[str]) -> None:
-    """Records that these weights differ from the `earlier` ones only in what `builtin` alone reads."""
-    present = _digest(weights)
-    (weights / _LINEAGE).write_text(json.dumps([*earlier, present]) + "\n")
-
-
-def _digest(weights: Path) -> str:
+def weights_digest(weights: Path) -> str:
     digest = hashlib.sha256(str(_VOICEPRINT_VERSION).encode())
     for path in sorted(weights.glob("*.npz")):
         digest.update(path.read_bytes())

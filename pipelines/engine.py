@@ -120,7 +120,7 @@ class Engine:
 
     @cached_property
     def weights_digest(self) -> str:
-        return weights_digest(self.weights, self.profile)
+        return weights_digest(self.weights)
 
     @property
     def fingerprint(self) -> str:

@@ -6,7 +6,7 @@ from typing import Literal, cast
 
 from ..models.calibration import read_calibrations
 from ..models.pretrained import CAMPPLUS, VOSK
-from ..models.shipped import lineage, weights_of
+from ..models.shipped import weights_digest, weights_of
 
 Profile = Literal["builtin", "fast", "full"]
 EMBEDDING = "embedding"
@@ -31,8 +31,8 @@ def default_profile(models: Path, home: Path | None = None, systems: Iterable[st
         return "full"
     installed = installed_profiles(models)
     if home and (site := read_calibrations(home)):
-        digests = lineage(weights_of(home))
+        digest = weights_digest(weights_of(home))
         for entry in reversed(site):
-            if entry.profile in installed and entry.fingerprint in digests:
+            if entry.profile in installed and entry.fingerprint == digest:
                 return cast(Profile, entry.profile)
     return "fast" if "fast" in installed else "builtin"

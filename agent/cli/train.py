@@ -25,11 +25,6 @@ if TYPE_CHECKING:
 )
 @click.option("--hold-out", multiple=True, metavar="PREFIX", help="A population to measure the margin on.")
 @click.option("--effort", type=click.FloatRange(0, 100, min_open=True), default=1.0, help="Scales the work.")
-@click.option(
-    "--only",
-    type=click.Choice(["builtin", "builtin-calibration"]),
-    help="Make only this again, and keep the rest of the present weights.",
-)
 @click.option("--stream", metavar="NAME", help="Only add a phone stream, in any language, to the weights.")
 @click.option(
     "--lexicon",
@@ -45,21 +40,17 @@ def train(
     calibrate: Path | None,
     hold_out: tuple[str, ...],
     effort: float,
-    only: str | None,
     stream: str | None,
     lexicon: Path | None,
 ) -> None:
     """Train every model from a manifest of clean speech. Run it again to resume."""
-    from ...models.shipped import weights_of
     from ...pipelines.evaluation.manifest import read_manifest
     from ...pipelines.evaluation.report import promise_table
 
     if (stream is None) != (lexicon is None):
         raise click.UsageError("--stream and --lexicon go together")
-    if lexicon and (calibrate or hold_out or only or effort != 1):
-        raise click.UsageError("--stream takes no --calibrate, --hold-out, --only or --effort")
-    if only == "builtin-calibration" and not calibrate:
-        raise click.UsageError("--only builtin-calibration needs --calibrate")
+    if lexicon and (calibrate or hold_out or effort != 1):
+        raise click.UsageError("--stream takes no --calibrate, --hold-out or --effort")
     rows, trials = read_manifest(manifest), read_manifest(calibrate) if calibrate else []
     noises = sorted(path for path in noise.iterdir() if path.suffix.lower() != ".txt") if noise else []
     if stream is not None and lexicon:
@@ -71,19 +62,16 @@ def train(
         raise CallprintError(
             f"training needs {error.name}; install Callprint with its `train` extra"
         ) from None
-    plan, models = recipe.Recipe(rows, noises, hold_out, effort), settings.models
-    if only:
-        checks = recipe.retrain_builtin(
-            plan, weights_of(settings.home), out.resolve(), models, trials, only_calibration=only != "builtin"
-        )
-    else:
-        checks = recipe.train(plan, out.resolve(), models, trials)
+    checks = recipe.train(
+        recipe.Recipe(rows, noises, hold_out, effort), out.resolve(), settings.models, trials
+    )
     if checks:
         show_table(promise_table(checks))
     click.echo(f"Wrote {out}. To use it, copy it to {settings.home / 'weights'}.")
     if not trials:
-        lacking = "`builtin` gives" if only else "these weights give"
-        click.echo(f"Then run `callprint calibrate`: without it, {lacking} no decision.")
+        click.echo(
+            "Then run `callprint calibrate`: these weights give no decision until they are calibrated."
+        )
 
 
 def _add_stream(name: str, rows: list[Row], noises: list[Path], lexicon: Path, home: Path, out: Path) -> None:

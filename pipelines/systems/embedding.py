@@ -21,6 +21,9 @@ from ..frontend.blocks import MARGIN, Block
 
 # CAM++ makes a fifth more errors on chunks of one second, and hardly fewer on chunks of four.
 CHUNK = 2 * FRAME_RATE
+# Our own network tells populations apart less well, and so do weights that have no band edges.
+_TYPICAL_COSINES = {"campplus": (-0.058, -0.009), "speaker": (-0.03, -0.005)}
+_TYPICAL_WITHOUT_EDGES = (-0.03, 0.01)
 
 Chunk = Floats  # the pooled moments of a segment of speech
 
@@ -115,7 +118,9 @@ class VoiceSpace:
         self._whitening = Whitening(backend["mean"], backend["matrix"])
         path = band_edges_path(weights, embedder)
         edges = np.load(path) if path.exists() else np.empty((0, len(backend["mean"])), np.float32)
-        self.background = Background(backend["cohort"].astype(np.float32), self._whitening.emphasis, edges)
+        typical = _TYPICAL_COSINES[embedder.name] if len(edges) else _TYPICAL_WITHOUT_EDGES
+        cohort = backend["cohort"].astype(np.float32)
+        self.background = Background(cohort, self._whitening.emphasis, edges, typical)
 
     def vector(self, chunks: Sequence[Chunk]) -> Floats:
         return self._whitening(self.embedder.head(np.sum(chunks, 0)))

@@ -10,7 +10,7 @@ from ..evaluation.calibration import Sites, cross_validated, fit, simulated_site
 from ..evaluation.manifest import Row
 from ..evaluation.observing import Observed, observe
 from ..evaluation.trials import Summary
-from ..profiles import EMBEDDING, PAPER_SYSTEMS, PROFILE_SYSTEMS, Profile, needs_words
+from ..profiles import EMBEDDING, PAPER_SYSTEMS, PROFILE_SYSTEMS, installed_profiles, needs_words
 
 Population = Mapping[str, Observed]  # its calls over each kind of line
 
@@ -21,11 +21,10 @@ def calibrate_weights(
     models: Path,
     trials: Sequence[Row],
     strangers: Mapping[str, Mapping[str, Sequence[Row]]],
-    profiles: Sequence[Profile],
 ) -> tuple[list[Calibration], list[Summary]]:
     """`trial_weights` are the same models, less all that they learned from the `strangers`."""
     calibrations, checks, unfamiliar = [], [], {}
-    for profile in profiles:
+    for profile in installed_profiles(models):
         if profile != "full":  # it has the embedding of `fast`, and Vosk would take ten times as long
             engine = Engine(profile, models, weights, PROFILE_SYSTEMS, trial_weights)
             unfamiliar = {

@@ -1,4 +1,4 @@
-"""A random telephone line: room, background, handset, distortion, band edges, codec and packet loss."""
+"""A random telephone line: room, background, handset, distortion, codec and packet loss."""
 
 import subprocess
 from collections.abc import Callable
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ...models.spectra import RATE, Floats, Samples
-from ..frontend.lines import band_passed, coded
+from ..frontend.lines import coded
 
 Background = Callable[[int, Generator], Floats]
 _PACKET = 160
@@ -27,9 +27,6 @@ def transmit(speech: Floats, rng: Generator, background: Background, handset: in
     if device.random() < 0.5:
         drive, bias = device.uniform(0.1, 0.8), device.uniform(-0.3, 0.3)
         sound = np.tanh(_level(sound) * drive + bias) - np.tanh(bias)
-    if (trunk := device.spawn(1)[0]).random() < 0.3:
-        edges = trunk.uniform(150, 450) * (trunk.random() < 0.85), trunk.uniform(2600, 3700)
-        sound = band_passed(sound, *edges, int(trunk.integers(60, 400)))
     sound = _level(sound) * 32768 * 10 ** (-rng.uniform(15, 38) / 20)
     samples = _code(np.clip(sound, -32768, 32767).astype(np.int16), device)
     if rng.random() < 0.4:

@@ -1,6 +1,5 @@
 """Training speech in memory, and excerpts of it as they would sound on a call."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,14 +53,8 @@ class Corpus:
             raise CallprintError("training needs at least 4 speakers with a second of speech each")
         self._noises = [sound for path in noises if (sound := read_audio(path).astype(np.float32)).any()]
         self._music = [sounds.music(8 * RATE, np.random.default_rng(seed)) for seed in range(60)]
-        self._share = _shares(self.voices)
-
-    def without(self, prefixes: tuple[str, ...]) -> "Corpus":
-        """Less the speakers whose names start so, who then do not even babble in the background."""
-        rest = copy.copy(self)
-        rest.voices = [voice for voice in self.voices if not voice.name.startswith(prefixes)]
-        rest._share = _shares(rest.voices)
-        return rest
+        share = np.sqrt([voice.spoken.sum() for voice in self.voices])
+        self._share = share / share.sum()
 
     def pick(self, rng: Generator) -> int:
         """A speaker, favouring those with more speech less than in proportion."""
@@ -93,11 +86,6 @@ class Corpus:
         if self._noises and rng.random() < 0.6:
             return _loop(self._noises[rng.integers(len(self._noises))], length, rng)
         return sounds.noise(length, rng)
-
-
-def _shares(voices: Sequence[Voice]) -> np.ndarray:
-    share = np.sqrt([voice.spoken.sum() for voice in voices])
-    return share / share.sum()
 
 
 def _loop(sound: Floats | Samples, length: int, rng: Generator) -> Floats:

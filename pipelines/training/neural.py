@@ -10,29 +10,22 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from ...models.graph import Pair
-from ...models.shipped import Arrays
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-# On other processors it is emulated, and slower than single precision.
-FAST_BFLOAT16 = DEVICE.type == "cuda" or getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
 _CHECKPOINT_STEPS = 500
 
 
 class TorchLayers(nn.Module):
-    """Creates each layer when the network first asks for it, with the weights that `start` has for it."""
+    """Creates each layer when the network first asks for it."""
 
-    def __init__(self, start: Arrays | None = None) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.layers = nn.ModuleDict()
-        self._start = start or {}
 
     def layer(self, name: str, create: Callable[[], nn.Module]) -> nn.Module:
         key = name.replace(".", "/")
         if key not in self.layers:
             self.layers[key] = create().to(DEVICE)
-            for part, value in self.layers[key].state_dict().items():
-                if f"{name}.{part}" in self._start:
-                    value.copy_(torch.from_numpy(self._start[f"{name}.{part}"]))
         return self.layers[key]
 
     def conv(

@@ -10,8 +10,7 @@ from support.core import RATE, engine_of, gallery_of, run
 from support.voices import dev_rows, men
 
 from callprint.agent.cli import main
-from callprint.models.calibration import FILE, read_calibrations, write_calibrations
-from callprint.models.shipped import SHIPPED, weights_digest, weights_of
+from callprint.models.calibration import FILE
 from callprint.pipelines.engine import Engine
 from callprint.pipelines.evaluation.manifest import read_manifest
 from callprint.pipelines.frontend.audio import read_audio
@@ -155,50 +154,18 @@ def test_calibrate_fits_a_site_until_the_models_change(calls, tmp_path, caplog):
     assert "calibrate again" in caplog.text
 
 
-@pytest.fixture
-def manifest(speech, tmp_path):
-    """Five recordings of each of eight speakers, to train on."""
+def test_train_builds_weights_that_verify_calls(speech, calls, tmp_path):
     pytest.importorskip("torch", reason="needs the train extra")
     if not shutil.which("sox"):
         pytest.skip("needs SoX")
+    folder, rows = calls
     by_speaker = {}
     for row in read_manifest(speech / "train.csv"):
         by_speaker.setdefault(row.speaker, []).append([row.path, row.speaker, "", row.gender, row.text])
     chosen = [name for name in by_speaker if name.startswith("ls-")][:8]
-    return write_manifest(tmp_path / "train.csv", [row for name in chosen for row in by_speaker[name][:5]])
-
-
-def test_retraining_builtin_leaves_the_other_profiles_as_they_were(manifest, calls, tmp_path):
-    folder, rows = calls
-    trials, home = write_manifest(folder / "all.csv", rows), tmp_path / "home"
-    out = home / "weights"
-    command = ("train", manifest, "--home", home, "--out", out, "--effort", "0.0001", "--only")
-
-    def changed_by(only):
-        before = {path.name: path.read_bytes() for path in weights_of(home).iterdir()}
-        result = callprint(*command, only, "--calibrate", trials)
-        assert result.exit_code == 0, result.stderr
-        assert [path.name for path in home.iterdir()] == ["weights"]
-        return {path.name for path in out.iterdir() if path.read_bytes() != before.get(path.name)}
-
-    def entries(weights, builtin):
-        return [entry for entry in read_calibrations(weights) if (entry.profile == "builtin") == builtin]
-
-    assert "needs --calibrate" in callprint(*command, "builtin-calibration").stderr
-    own = {"speaker.npz", "speaker-backend.npz", "speaker-band-edges.npy", "lineage.json", FILE}
-    assert changed_by("builtin") == own
-    assert entries(out, False) == entries(SHIPPED, False)
-    assert weights_digest(out, "fast") == weights_digest(SHIPPED, "fast")
-    engine = Engine("builtin", tmp_path, home)
-    assert engine.calibration.fingerprint == engine.weights_digest != weights_digest(SHIPPED, "builtin")
-
-    write_calibrations(out, entries(out, False))
-    assert changed_by("builtin-calibration") == {FILE}
-    assert Engine("builtin", tmp_path, home).calibration == engine.calibration
-
-
-def test_train_builds_weights_that_verify_calls(manifest, calls, tmp_path):
-    folder, rows = calls
+    manifest = write_manifest(
+        tmp_path / "train.csv", [row for name in chosen for row in by_speaker[name][:5]]
+    )
     trials, out = write_manifest(folder / "all.csv", rows), tmp_path / "home" / "weights"
 
     assert "in both manifests" in callprint("train", trials, "--out", out, "--calibrate", trials).stderr

@@ -330,7 +330,7 @@ async def test_a_killed_worker_is_replaced_and_its_calls_keep_their_state(runnin
 
 
 async def test_a_fault_costs_one_call_its_verdict_and_no_more(running, voices, monkeypatch):
-    line, other = await accepted(running, voices), await accepted(running, voices, "bob")
+    line, other = await accepted(running, voices), await accepted(running, voices)
     monkeypatch.setattr(LiveCall, "_read_source", lambda *_: 1 / 0)
     line.update(caller="+14155550177")
     ended = await line.heard(running[1], type="call.ended")

@@ -57,8 +57,10 @@ def test_speech_that_falls_just_short_of_an_accept_is_added_only_at_a_looser_rat
     samples = call_from(speaker)
     call = run(gallery_of(engine, cast(8)), samples, speaker)[-1]
     assert 4 < call.llr < call.accept_at
-    with pytest.raises(EnrollmentError, match="surely enough"):
+    with pytest.raises(EnrollmentError, match="would not be accepted as a call"):
         added(engine, speaker, samples)
+    with pytest.raises(EnrollmentError, match="surely enough"):
+        added(engine, speaker, samples, false_accept_rate=0.0001)
     assert added(engine, speaker, samples, false_accept_rate=0.05).speech_seconds > 35
 
 

@@ -82,9 +82,9 @@ def test_strangers_are_neither_accepted_nor_matched(engine_for, speakers, profil
         assert not any(update.match for update in updates)
 
 
-def test_an_impostor_is_rejected(gallery, ann, ben):
-    last = run(gallery, call_from(ben), ann)[-1]
-    assert (last.decision, last.match) == ("reject", ben)
+def test_an_impostor_is_rejected(gallery, ann, speakers):
+    last = run(gallery, call_from(speakers[5]), ann)[-1]
+    assert (last.decision, last.match) == ("reject", speakers[5])
 
 
 def test_a_stranger_stays_unknown_among_500(real_voices, engine, speakers):

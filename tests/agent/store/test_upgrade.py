@@ -20,7 +20,6 @@ from support.releases import ROOT, Site, check_out
 
 from callprint.agent import Verifier
 from callprint.models.errors import CallprintError
-from callprint.pipelines.engine import Engine
 from callprint.pipelines.frontend.audio import RATE, read_audio
 from callprint.telephony.dialer import place_call
 
@@ -219,29 +218,12 @@ def test_tokens_keep_their_roles_and_a_revoked_one_stays_so(written, upgraded):
     assert roles == {"admin": "admin", "crm": "operator", "wallboard": "viewer", "leaked": 401}
 
 
-def test_a_call_from_a_stored_number_is_accepted_by_the_retrained_builtin_at_its_thresholds(upgraded):
+def test_a_call_from_a_stored_number_is_accepted_at_the_sites_own_thresholds(written, upgraded):
     ended = call(upgraded.http, upgraded.sip, "alice", caller=NUMBERS["alice"])
-    assert (ended["claim"], ended["decision"]) == ("alice", "accept")
-    assert ended["reject_at"] != REJECT_AT
-
-
-def test_a_site_with_its_own_weights_keeps_its_scores_and_thresholds(written, tmp_path):
-    site = Site(shutil.copytree(written.site.home, tmp_path / "home"))
-    shutil.copytree(written.site.code / "callprint/models/weights", site.home / "weights")
-    site.command("speakers", "rebuild")
-    with site.serving() as (http, sip):
-        http.headers.update(bearer(written.tokens["admin"]))
-        ended = call(http, sip, "alice", caller=NUMBERS["alice"])
     assert (ended["claim"], ended["decision"], ended["reject_at"]) == ("alice", "accept", REJECT_AT)
     assert ended["llr"] == pytest.approx(written.genuine["llr"], abs=0.05)
     # The margin for a voice that is unlike the cohort can only add to the calibration's threshold.
     assert -0.05 < ended["accept_at"] - written.genuine["accept_at"] < 0.25
-
-
-def test_a_site_on_fast_keeps_its_thresholds(written, models_dir, tmp_path):
-    site = replace(written.site, home=tmp_path)
-    site.python(CALIBRATE.replace('"builtin"', '"fast"'), site.code, tmp_path)
-    assert Engine(None, models_dir, tmp_path).calibration.reject_at == REJECT_AT
 
 
 def test_each_speaker_is_treated_as_their_standing_demands(upgraded):
