@@ -24,7 +24,7 @@ _LEAST_COSINE = 0.034  # among a cohort's voices, as typicality takes it
 _LEAST_NARROWBAND_COSINE = 0.12
 # Typicality falls to 0 over this range of the cosine that the pair owes to band edges that the cohort lacks.
 _SHARED_EDGES = (0.09, 0.115)
-_UNMOVED_COSINE = 0.9  # a voice that sharp band edges move less than this had them already
+_UNMOVED_COSINE = 0.92  # a voice that sharp band edges move less than this had them already
 _MIDDLE = (0.3, 0.7)  # the quantiles that stand for the cohort's majority
 
 
