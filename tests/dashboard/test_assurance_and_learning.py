@@ -49,6 +49,8 @@ def hear(page, site, dial, speaker, caller, seconds):
 def test_a_likely_caller_gets_one_question_unless_there_is_an_alert(page, site, dial):
     hear(page, site, dial, "bob", "+14155550170", 0)
     expect(page.locator(".banner")).to_contain_text("Last verdict: undecided.About 1 impostor in")
+    press(page, "Fraudulent")  # or a call with an assurance would raise no alert
+    expect(page.get_by_role("button", pressed=True)).to_have_text("Fraudulent")
 
     page.goto("/#/calls")
     dial("bob", "+14155550171", "bob")
