@@ -26,7 +26,7 @@ from .voiceprint import VOICE_SIZE, Summary
 _LEAST_VOICES, _MOST_VOICES = 3, 40  # of a kind
 _READY_VOICES = 4  # with more, the benefit of the doubt goes to a higher threshold and no longer to a lower
 _GENDER_VOICES, _FOLDS = 20, 12
-_LOWEST = 3  # in tails below the calibration's lowest threshold
+_LOWEST = 1  # in tails below the calibration's lowest threshold
 _CHUNKS = np.array([0.5, 1, 1.5, 2, 3, 5, 8, 15], np.float32)  # after which a simulated call is scored
 
 
