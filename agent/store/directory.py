@@ -30,7 +30,6 @@ class Directory(Registry):
         self._region = region
         self._fingerprint = fingerprint
         self._change = -1
-        self._numbers: dict[str, list[str]] = {}
         self._owners: dict[str, frozenset[str]] = {}
         self.erasure = Erasure()
         """Of those whom the last refresh found erased or opted out."""
@@ -59,7 +58,7 @@ class Directory(Registry):
             )
             present, opted_out = set(), set()
             earlier = {
-                number: self._owners[number] for each in erased for number in self._numbers.get(each, ())
+                number: self._owners[number] for each in erased for number in self.numbers.get(each, ())
             }
             for row in sql.execute(query.where(changed)):
                 self._set(row, theirs[row.id])
@@ -103,9 +102,9 @@ class Directory(Registry):
     def _set_numbers(self, speaker: str, phone_numbers: list[str]) -> None:
         for number in phone_numbers:
             self._owners[number] = self._owners.get(number, frozenset()) | {speaker}
-        for number in set(self._numbers.pop(speaker, ())).difference(phone_numbers):
+        for number in set(self.numbers.pop(speaker, ())).difference(phone_numbers):
             self._owners[number] -= {speaker}
             if not self._owners[number]:
                 del self._owners[number]
         if phone_numbers:
-            self._numbers[speaker] = phone_numbers
+            self.numbers[speaker] = phone_numbers

@@ -29,6 +29,7 @@ class SampleRequest(NamedTuple):
     attempt: int
     accept_rate: float | None  # if it was accepted, and never raised an alert
     vouched_rate: float
+    other_number: bool = False  # than those that the speaker has on record
 
 
 class Score(NamedTuple):
@@ -39,6 +40,7 @@ class Score(NamedTuple):
     llr: float
     threshold: float  # at which the LLR is accepted, at the reference false-accept rate
     margin: float = 0.0  # added to that for an accept or a match, where the cohort is unlike the voice
+    lowered: float = 0.0  # how far the site's own voices have taken the threshold under the calibration's
     frame_llr: float | None = None  # the 1996 paper's speaker score: the mean per speech frame
     claim_llr: float | None = None  # of a listed speaker: the claim's voiceprint against theirs
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, Self
 
+from .registry import Registry
+
 Liveness = Literal["unchecked", "pending", "passed", "failed", "unavailable"]
 
 MOST_FAILURES = 10  # more do not count, so that ringing an account cannot shut its owner out
@@ -38,6 +40,7 @@ class CallState:
     claim_assigned: bool = False  # by an operator or a rule, so the source no longer decides it
     live: bool = False  # only live calls share an account's budget
     other_calls: OtherCalls | None = None
+    number: str | None = None  # the caller's, in E.164, unless it is withheld or its validation failed
     sender: int = 0  # how many times the source has said that someone else is sending
     since: int = 0  # evidence that began before this sample was lost
     stalled: bool = False  # audio has waited too long to be scored
@@ -49,6 +52,9 @@ class CallState:
     # Alerts that stay for the rest of the call.
     watchlisted: bool = False
     speaker_changed: bool = False
+    replayed: bool = False
+    number_failed: bool = False  # the carrier's validation of it
+    detected: bool = False  # by the site's own detector
 
     # The false-accept budget that has been spent. An attempt is one claim, tried on one voice.
     voices: int = 0
@@ -109,6 +115,9 @@ class CallState:
         if self.other_calls and self.other_calls.speaker == self.claim:
             failures = min(self.other_calls.failures, MOST_FAILURES)
         return 1 / (1 + failures**2 / 2)
+
+    def is_from_other_number(self, speaker: str, registry: Registry) -> bool:
+        return self.live and registry.is_own_number(speaker, self.number) is False
 
     def has_lost(self, start: int) -> bool:
         """Whether the evidence that began at this sample is gone."""

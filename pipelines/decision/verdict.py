@@ -23,6 +23,7 @@ class Verdict(NamedTuple):
     accept_at: float | None
     reject_at: float | None
     systems: tuple[tuple[str, float], ...]
+    own_number: bool | None  # whether the call is from one of the claimed speaker's, if they have any
     match: str | None
     candidates: tuple[Score, ...]
     alerts: tuple[str, ...]
@@ -38,7 +39,7 @@ def decide(
         evidence = None
     # Only the present sender's evidence can count in a caller's favour, and only against present voiceprints.
     present = evidence if evidence is not None and evidence.sender == state.sender else None
-    scores = _valid_scores(present, registry)
+    scores = [_for_number(score, state, registry) for score in _valid_scores(present, registry)]
     claimed = None
     if present is not None and present.claim == state.claim:
         claimed = next((score for score in scores if score.speaker == state.claim), None)
@@ -46,7 +47,7 @@ def decide(
     if state.voiceprint != (voiceprint := registry.voiceprint_id(state.claim)):
         state = replace(state.withdrawn(), voiceprint=voiceprint)
     if present is not None:
-        state = _follow_voice(_judge_answer(state, present, rate), present)
+        state = _follow_voice(_judge_answer(state, present, registry, rate), present)
     if evidence is not None:
         state = _check_watchlist(state, evidence, registry, rate)
     state = _identify(state, present, scores, registry, rate)
@@ -76,6 +77,7 @@ def decide(
         accept_at if scored else None,
         scored.reject_at if scored else None,
         scored.systems if scored else (),
+        registry.is_own_number(state.claim, state.number) if state.live else None,
         match,
         tuple(shown),
         _alerts(state, evidence, registry),
@@ -118,6 +120,8 @@ def _distrust(state: CallState, evidence: Evidence | None, registry: Registry) -
         return "the voice may be on the watchlist"
     if registry.unscored_watchlist or (evidence and not registry.watchlist.isdisjoint(evidence.unreadable)):
         return "a listed voice cannot be checked yet"
+    if state.detected:
+        return "the site's detector raised an alert"
     if state.stalled:
         return "scoring has fallen behind"
     return None
@@ -137,6 +141,9 @@ def _alerts(state: CallState, evidence: Evidence | None, registry: Registry) -> 
     raised = {
         "watchlist": state.watchlisted,
         "speaker_changed": state.speaker_changed,
+        "replay": state.replayed,
+        "number_validation_failed": state.number_failed,
+        "detector": state.detected,
         "poor_audio": evidence is not None and evidence.poor_audio,
         "repeated_failed_claims": others is not None and others.speaker == state.claim and others.repeated,
         "locked": state.claim is not None and registry.standing(state.claim) == "locked",
@@ -149,11 +156,18 @@ def _valid_scores(evidence: Evidence | None, registry: Registry) -> list[Score]:
     return [score for score in scores if score.voiceprint == registry.voiceprint_id(score.speaker)]
 
 
-def _judge_answer(state: CallState, evidence: Evidence, rate: float) -> CallState:
+def _for_number(score: Score, state: CallState, registry: Registry) -> Score:
+    """A lowered threshold helps clones most, so it is only for calls from the speaker's own numbers."""
+    if score.lowered and state.is_from_other_number(score.speaker, registry):
+        return score._replace(threshold=score.threshold + score.lowered, lowered=0.0)
+    return score
+
+
+def _judge_answer(state: CallState, evidence: Evidence, registry: Registry, rate: float) -> CallState:
     answer, challenge = evidence.answer, state.pending_challenge
     if answer is None or challenge is None or answer.challenge != challenge.number:
         return state
-    score = answer.score
+    score = answer.score and _for_number(answer.score, state, registry)
     passed = (
         score is not None
         and (score.speaker, score.voiceprint) == (state.claim, state.voiceprint)

@@ -38,11 +38,12 @@ class Verification:
         state, accepted = self.state, self.verdict.decision == "accept"
         if state.claim is None or state.speaker_changed or not (accepted or self.verdict.assurance):
             return None
-        if state.match and state.match.speaker != state.claim:
+        if state.number_failed or (state.match and state.match.speaker != state.claim):
             return None
         share, attempt = state.account_share, state.attempt(state.claim)
         accept_rate = self._rate * share if accepted and not self._alerted else None
-        return SampleRequest(state.claim, attempt, accept_rate, VOUCHED_RATE * share)
+        other_number = state.is_from_other_number(state.claim, self._registry)
+        return SampleRequest(state.claim, attempt, accept_rate, VOUCHED_RATE * share, other_number)
 
     def request(
         self, samples: NDArray[np.int16] = NO_SAMPLES, *, sender: int = 0, final: bool = False

@@ -66,14 +66,16 @@ class Sampler:
         steps = [s for s in self._steps[::-1] if s.blocks and s.statistics.embedding_seconds >= LEAST_SECONDS]
         if (detail := gallery.detail(request.speaker)) is None:
             return None
-        narrow = detail.narrowband
+        narrow, shifts = detail.narrowband, site.shifts(own.enrolled[None])
+        if request.other_number:
+            shifts = np.maximum(shifts, 0)
         tests = (
             (own.enrolled, narrow._replace(voice=narrow.enrolled), request.accept_rate, True),
             (own.voice, narrow, request.vouched_rate, False),
         )
         for voice, narrowband, rate, accepted in tests:
             targets = site.cohort.prepare(voice[None], others, [narrowband])
-            scorer = Scorer(site.cohort, targets, list(engine.systems), site.shifts(own.enrolled[None]))
+            scorer = Scorer(site.cohort, targets, list(engine.systems), shifts)
             for statistics, embedding, blocks in steps if rate else ():
                 scored = scorer.score(replace(statistics, scores=scores), calibration.systems)
                 llr, threshold = scored.llrs(calibration), scored.thresholds(calibration)

@@ -35,9 +35,13 @@ class Scored:
         return np.where(np.isnan(self.scores).all(-1), 0, self.shares(calibration).sum(-1))
 
     def thresholds(self, calibration: Calibration) -> np.ndarray:
-        """The site's voices lower one only as far as the pair is typical of them."""
-        shifts = np.maximum(self.shifts, self.shifts * self.typicality)
-        return calibration.accept_threshold(self.cohort_sizes, self.voice_seconds) + shifts
+        calibrated = calibration.accept_threshold(self.cohort_sizes, self.voice_seconds)
+        return calibrated + np.maximum(self.shifts, 0) - self.lowered
+
+    @property
+    def lowered(self) -> np.ndarray:
+        """The site's voices lower a threshold only as far as the pair is typical of them."""
+        return np.maximum(-self.shifts, 0) * self.typicality
 
     def margins(self, calibration: Calibration, excess: np.ndarray) -> np.ndarray:
         """How far to raise the thresholds, given the LLRs' excess over them.

@@ -113,7 +113,7 @@ class Shortlist:
                 Score(
                     speaker,
                     registry.voiceprint_id(speaker),
-                    *(values.item(at) for values in (llrs, thresholds, margins)),
+                    *(values.item(at) for values in (llrs, thresholds, margins, scored.lowered)),
                     frame_llr=None if math.isnan(frame_llr) else frame_llr,
                     claim_llr=self._resemblance(claim, speaker) if listed and claim else None,
                 )
