@@ -10,6 +10,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from .verstat import FAILED, UNSTATED, Validation, may_be_same_number
+
 Samples = NDArray[np.int16]
 
 RATE = 8000
@@ -18,6 +20,7 @@ DTMF_DIGITS = tuple("0123456789*#ABCD")
 CHUNK_SAMPLES = RATE // 4
 MAX_BACKLOG_SAMPLES = 120 * RATE
 MAX_BACKLOG_ITEMS = 2000
+MAX_FAILED_NUMBERS = 100
 ECHO_TAIL_SAMPLES = RATE // 2
 
 
@@ -32,7 +35,7 @@ class Dtmf:
 
 @dataclass(frozen=True)
 class DetailsChanged:
-    """The call's numbers, claim, headers or participants have new values."""
+    """The call's numbers, validation, claim, headers or participants have new values."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class Details:
     claim: str | None = None
     headers: tuple[tuple[str, str], ...] = ()
     participants: tuple[Participant, ...] = ()
+    validation: Validation = UNSTATED  # of `caller`
 
 
 Item = Samples | Dtmf | DetailsChanged | SenderChanged
@@ -83,7 +87,10 @@ class Call:
         """Set at once when the sender or the details change. Whoever acts on it clears it."""
         self.read_arrived_at = 0.0
         """When the item that was last read arrived, by `time.monotonic`."""
+        self.failed_numbers: deque[str] = deque(maxlen=MAX_FAILED_NUMBERS)
+        """The caller's numbers, now or earlier in the call, whose validation failed."""
         self._details = details
+        self._note_failure(details)
         self._items: deque[tuple[float, Item]] = deque()
         self._pending: list[Samples] = []
         self._received = 0
@@ -98,6 +105,14 @@ class Call:
     def caller(self) -> str | None:
         """The number or user name as the source gave it; None when withheld."""
         return self._details.caller
+
+    @property
+    def validation(self) -> Validation:
+        """The carrier's word on `caller`. A number that has failed stays so, whatever is said of it later."""
+        if not (caller := self.caller):
+            return UNSTATED
+        failed = any(may_be_same_number(caller, number) for number in self.failed_numbers)
+        return FAILED if failed else self._details.validation
 
     @property
     def callee(self) -> str | None:
@@ -204,6 +219,7 @@ class Call:
 
     def update(self, **changes: Any) -> None:
         details = replace(self._details, **changes)
+        self._note_failure(details)
         if details != self._details:
             self._details = details
             self.put(DetailsChanged())
@@ -214,6 +230,10 @@ class Call:
             self.end_reason = reason
             self._readable.set()
             self._ended.set()
+
+    def _note_failure(self, details: Details) -> None:
+        if details.validation == FAILED and details.caller and details.caller not in self.failed_numbers:
+            self.failed_numbers.append(details.caller)
 
     def _flush(self) -> None:
         pending, self._pending = self._pending, []

@@ -18,7 +18,7 @@ FORBIDDEN = {
 
 # Each part of a package may import only the parts before it.
 LAYERS = {
-    "telephony": "call network tls source media sip streams extension dialer",
+    "telephony": "verstat call network tls source media sip streams extension dialer",
     "pipelines": "profiles decision frontend systems engine speakers session enrollment "
     "workers evaluation training",
     "agent": "numbers events rules settings store bus speakers calls verifier dashboard api node demo cli",

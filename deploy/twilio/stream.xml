@@ -5,6 +5,8 @@
   <Start>
     <Stream url="wss://callprint.example.com/twilio" track="inbound_track">
       <Parameter name="caller" value="{{From}}"/>
+      <!-- The carrier's word on that number. Twilio gives it to the webhook, and to a stream only in this way. -->
+      <Parameter name="StirVerstat" value="{{StirVerstat}}"/>
       <Parameter name="callee" value="{{To}}"/>
       <!-- Without a claim, the caller's number is used: <Parameter name="claim" value="alice"/> -->
     </Stream>

@@ -9,8 +9,10 @@ from ..media.offer_answer import MediaSession
 from .answered import AnsweredCall
 from .config import SipConfig
 from .dialog import Dialog
-from .identity import user_of
+from .identity import user_of, validation
+from .message import Message
 from .metadata import Metadata, Party
+from .transport import Flow
 
 METADATA_TYPES = ("application/rs-metadata+xml", "application/rs-metadata")
 MAX_PARTIES_EVER = 1000
@@ -39,6 +41,13 @@ class Recording(AnsweredCall):
         self._caller: tuple[str, Party] | None = None
         self._label = self._rule.label
         self._others: dict[str, str] = {}  # the address of everyone met who is not the caller, by id
+        self._requests: list[
+            Message
+        ] = []  # the first and the latest: the metadata may come after the headers
+
+    def _negotiate(self, request: Message, flow: Flow) -> Message:
+        self._requests[1:] = [request]
+        return super()._negotiate(request, flow)
 
     def _take_body(self, parts: Mapping[str, bytes]) -> None:
         self._proposed = self._metadata
@@ -96,9 +105,12 @@ class Recording(AnsweredCall):
     def _describe(self, details: Details, key: str | None) -> Details:
         # From and To name the recorder's client and us, not the people on the call.
         present = [(other, party) for other, party in self._metadata.parties.items() if party.present]
+        aor = self._caller[1].aor if self._caller else ""
+        caller = user_of(aor)
         return replace(
             details,
-            caller=user_of(self._caller[1].aor) if self._caller else None,
+            caller=caller,
+            validation=validation(caller, self._details, self._requests, aor),
             callee=next((user_of(party.aor) for other, party in present if key and other != key), None),
             participants=tuple(Participant(party.aor, party.name, other == key) for other, party in present),
         )

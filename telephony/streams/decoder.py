@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from ..call import Details, Dtmf, Samples, unless_withheld
+from ..verstat import validation_of
 
 MAX_TEXT_LENGTH = 1024
 
@@ -21,6 +22,10 @@ class Start:
             callee=text(self.values, "callee") or None,
             claim=text(self.values, "claim") or None,
             headers=tuple((name, value) for name in header_names if (value := text(self.values, name))),
+            validation=validation_of(
+                [text(self.values, "verstat"), text(self.values, "StirVerstat")],
+                [text(self.values, "attestation")],
+            ),
         )
 
 

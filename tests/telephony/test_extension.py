@@ -41,10 +41,13 @@ def share_heard(heard, sent):
 
 async def test_it_registers_hears_a_call_and_survives_a_crash(registered, listener, tmp_path):
     async with registered() as (extension, pbx):
-        await sipp_call(pbx, VOICE, tmp_path, claim="alice")
+        await sipp_call(
+            pbx, VOICE, tmp_path, claim="alice", caller="+15550100;verstat=TN-Validation-Passed-A"
+        )
         heard = await listener.ended()
         assert share_heard(heard.audio, VOICE) > 0.8
         assert (heard.call.source, heard.call.claim, heard.call.caller) == ("pjsua2", "alice", "+15550100")
+        assert heard.call.validation == ("passed", "A")
 
         await Phone(extension.address).invite()
         crashed = extension.process

@@ -49,6 +49,16 @@ async def test_twilio_over_tls(serve, listener, tmp_path):
     assert (call.headers, call.end_reason) == ({"ticket": "7"}, "peer_hangup")
 
 
+async def test_a_stream_passes_on_the_carriers_word(serve, listener):
+    address = await serve()
+    await twilio_call(address, VOICE, caller="+15550100", StirVerstat="TN-Validation-Passed-B")
+    await twilio_call(address, VOICE, caller="Anonymous", StirVerstat="TN-Validation-Passed-A")
+    metadata = {"caller": "+15550100", "verstat": "TN-Validation-Passed", "attestation": "C"}
+    await freeswitch_call(address, VOICE, json.dumps(metadata))
+    said = [(await listener.ended(index)).call.validation for index in range(3)]
+    assert said == [("passed", "B"), (None, None), ("passed", "C")]
+
+
 async def test_twilios_outbound_track_is_never_heard(serve, listener):
     async with stream_to(await serve(), twilio_headers(TWILIO_URL + "/")) as socket:
         key = json.dumps({"event": "dtmf", "dtmf": {"track": "inbound_track", "digit": "5"}})
