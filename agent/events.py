@@ -2,15 +2,19 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, NotRequired
 
 from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
 from ..pipelines.decision.state import Liveness
 from ..pipelines.decision.verdict import Decision
+from ..telephony.verstat import Attestation, Verstat
 
 EventType = Literal["call.started", "call.updated", "call.ended"]
+
+# A call with one of these counts for nothing in its claim's favour, even if it was accepted.
+FRAUD_ALERTS = frozenset({"replay", "detector", "number_validation_failed"})
 
 
 class Candidate(TypedDict):
@@ -80,6 +84,11 @@ class Event(TypedDict):
     screening: ScreeningProgress | None
     priority: str | None
     end_reason: str | None
+    # Stored calls, and nodes that are yet to be upgraded, may lack these.
+    own_number: NotRequired[bool | None]
+    verstat: NotRequired[Verstat | None]
+    attestation: NotRequired[Attestation | None]
+    detector_reason: NotRequired[str | None]
 
 
 def event_schema() -> dict[str, Any]:

@@ -6,7 +6,11 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
 
 from ..pipelines.decision.policy import ASSURANCE_STEPS
+from ..telephony.verstat import Attestation
 from .events import Event
+
+# A call with one of these gets no favour. Their rules come before all others, in this order.
+BARRING_ALERTS = ("watchlist", "replay", "detector")
 
 
 def _locate(path: Path, info: ValidationInfo) -> Path:
@@ -42,10 +46,24 @@ class Default(_Section):
 
 
 class Rule(_Section):
-    when: Literal["accept", "reject", "known", "watchlist"]
+    when: Literal[
+        "accept",
+        "reject",
+        "known",
+        "watchlist",
+        "replay",
+        "detector",
+        "number_validation_failed",
+        "speaker_changed",
+        "repeated_failed_claims",
+        "locked",
+    ]
     name: str | None = None
     speakers: tuple[str, ...] | None = Field(default=None, min_length=1)
     assurance: float | None = None
+    own_number: bool | None = None
+    verstat: Literal["passed"] | None = None
+    attestation: Attestation | None = None  # the least
     challenge: bool = False
     transfer: Target | None = None
     hangup: bool = False
@@ -63,23 +81,53 @@ class Rule(_Section):
             raise ValueError('assurance goes only with when = "accept"')
         if self.assurance not in (None, *ASSURANCE_STEPS):
             raise ValueError(f"assurance must be one of {', '.join(map(str, ASSURANCE_STEPS))}")
-        if self.speakers and self.when == "watchlist":
-            raise ValueError('speakers does not go with when = "watchlist"')
+        for key in ("own_number", "verstat", "attestation"):
+            if getattr(self, key) is not None and self.when not in ("accept", "known"):
+                raise ValueError(f'{key} goes only with when = "accept" or "known"')
+        if self.speakers and self.is_for_alert:
+            raise ValueError(f'speakers does not go with when = "{self.when}"')
         return self
 
+    @property
+    def is_for_alert(self) -> bool:
+        return self.when not in ("accept", "reject", "known")
+
+    @property
+    def rank(self) -> int:
+        """Of the rules that fit, the first of the lowest rank takes the call."""
+        if self.when in BARRING_ALERTS:
+            return BARRING_ALERTS.index(self.when)
+        return len(BARRING_ALERTS) + (not self.is_for_alert)
+
     def applies(self, event: Event) -> bool:
-        flagged = "watchlist" in event["alerts"]
-        if self.when == "watchlist":
-            return flagged
+        if self.is_for_alert:
+            return self.when in event["alerts"]
         if self.when == "known":
             speaker, holds = event["match"], event["match"] is not None
         elif self.assurance:
             speaker, holds = event["claim"], (event["assurance"] or 1) <= self.assurance
         else:
             speaker, holds = event["claim"], event["decision"] == self.when
-        # Whatever the order of the rules, the watchlist or an unmet challenge rules out any favour.
-        trusted = self.when == "reject" or (not flagged and event["liveness"] in ("unchecked", "passed"))
-        return holds and trusted and (self.speakers is None or speaker in self.speakers)
+        # Whatever the order of the rules, such an alert or an unmet challenge rules out any favour.
+        trusted = self.when == "reject" or (
+            not is_barred(event) and event["liveness"] in ("unchecked", "passed")
+        )
+        named = self.speakers is None or speaker in self.speakers
+        return holds and trusted and named and self._number_fits(event, speaker)
+
+    def _number_fits(self, event: Event, speaker: str | None) -> bool:
+        # The event's `own_number` is about the claim, which a match need not be.
+        is_own = bool(event.get("own_number")) and speaker == event["claim"]
+        level = event.get("attestation")
+        return (
+            self.own_number in (None, is_own)
+            and self.verstat in (None, event.get("verstat"))
+            and (self.attestation is None or (level is not None and level <= self.attestation))
+        )
+
+
+def is_barred(event: Event) -> bool:
+    return any(alert in BARRING_ALERTS for alert in event["alerts"])
 
 
 class Screening(_Section):

@@ -6,7 +6,7 @@ import logging
 from typing import Annotated, Any
 
 from fastapi import APIRouter, BackgroundTasks, Depends, File, Form, Query, Response, UploadFile
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from ..bus import requests
 from ..bus.cluster import NoSuchCall
@@ -39,6 +39,17 @@ class Transfer(Body):
 
 class Challenge(Body):
     speak: bool = Field(False, description="Say the digits to the caller, as well as showing them.")
+
+
+class Alert(Body):
+    reason: str | None = Field(None, max_length=200, description="One line, which operators are shown.")
+
+    @field_validator("reason")
+    @classmethod
+    def _one_line(cls, reason: str | None) -> str | None:
+        if reason and not reason.isprintable():
+            raise ValueError("must be one line of printable text")
+        return (reason or "").strip() or None
 
 
 class CallEnrollment(Body):
@@ -137,6 +148,12 @@ async def transfer(body: Transfer, on: OnCall) -> Event:
 async def challenge(on: OnCall, body: Challenge | None = None) -> Event:
     """Demands random digits in the claimed voice. They come back in `challenge`."""
     return await on.do(requests.Challenge(bool(body and body.speak)))
+
+
+@router.post(f"{CALL}/alert")
+async def raise_alert(on: OnCall, body: Alert | None = None) -> Event:
+    """Raises the `detector` alert, for the site's own detector. The call gets no accept from then on."""
+    return await on.do(requests.RaiseAlert(body.reason if body else None))
 
 
 @router.post(f"{CALL}/enrollment")

@@ -24,6 +24,7 @@ router = APIRouter(prefix="/v1", tags=["history"])
 _COLUMNS = (
     *("time", "call_id", "external_id", "source", "caller", "callee", "claim", "decision", "llr", "match"),
     *("alerts", "audio_seconds", "speech_seconds", "decided_seconds", "profile", "mark", "assurance"),
+    *("ever_accepted", "own_number", "verstat", "attestation", "detector_reason"),
 )
 
 
@@ -36,11 +37,12 @@ class Point(TypedDict):
 
 
 class Call(Event):
-    """A call's latest event. Those from the history have `mark` and `decided_seconds`."""
+    """A call's latest event. Those from the history have `mark`, `decided_seconds` and `ever_accepted`."""
 
     timeline: NotRequired[list[Point]]
     mark: NotRequired[Mark | None]
     decided_seconds: NotRequired[float | None]
+    ever_accepted: NotRequired[bool]
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,12 @@ class Enroll:
     learn: bool = True
 
 
-Action = SetClaim | Pause | Resume | HangUp | Transfer | Challenge | Enroll
+@dataclass(frozen=True)
+class RaiseAlert:
+    reason: str | None = None
+
+
+Action = SetClaim | Pause | Resume | HangUp | Transfer | Challenge | Enroll | RaiseAlert
 
 
 @dataclass(frozen=True)
@@ -98,6 +103,7 @@ _ACTIONS = {
     "transfer": Transfer,
     "challenge": Challenge,
     "enroll": Enroll,
+    "alert": RaiseAlert,
 }
 _QUESTIONS = {"calls": FindCalls, "views": ViewCalls, "expect": ExpectClaim, "status": GetStatus}
 _NAMES = {kind: name for name, kind in (_ACTIONS | _QUESTIONS).items()}

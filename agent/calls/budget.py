@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from datetime import UTC, datetime, timedelta
 
 from ...pipelines.decision.state import MOST_FAILURES, OtherCalls
-from ..events import Event
+from ..events import FRAUD_ALERTS, Event
 from ..settings import Settings
 from ..store.calls import Claimed
 from .history import History
@@ -57,11 +57,16 @@ class CallBudget:
             await asyncio.wait([self._lookup])
 
     def follow(self, event: Event) -> None:
-        """A call is failing once its evidence has been against the claim, until it is accepted."""
+        """A call is failing once its evidence has been against the claim, until it is accepted.
+
+        With an alert of fraud, it is failing once the claim has been scored.
+        """
         if self._claim is None or event["claim"] != self._claim:
             return
         self._accepted |= event["decision"] == "accept"
         failing = not self._accepted and (self._failing or (event["llr"] or 0) < 0)
+        if not FRAUD_ALERTS.isdisjoint(event["alerts"]):
+            failing = self._failing or event["llr"] is not None
         if failing != self._failing:
             self._failing = failing
             for other in self._budgets.live[self._claim] - {self}:

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from ..bus.cluster import CallError, Cluster, NoSuchCall, Subscription
 from ..bus.requests import Action, Control, ExpectClaim, FindCalls, SetClaim, ViewCalls
 from ..events import Event
+from .references import is_claimable
 from .switchboard import Switchboard
 
 CONTROL_SECONDS = 70.0  # a transfer may ring for a minute
@@ -35,7 +36,7 @@ class ClusterCalls:
 
     async def claim(self, reference: str, speaker: str | None) -> Event | None:
         """None if there is no such call yet: the claim then waits two minutes for it."""
-        if calls := await self.find(reference):
+        if calls := [event for event in await self.find(reference) if is_claimable(event, reference)]:
             return await self._control(_only(calls, reference), SetClaim(speaker))
         with contextlib.suppress(NoSuchCall):
             if (await self.view(reference))["event"]["call_id"] == reference:

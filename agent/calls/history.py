@@ -81,10 +81,11 @@ class History:
     async def claims(self, speaker: str, since: datetime) -> list[Claimed]:
         """While the database is away, only those that are waiting for it."""
         found = {
-            each.event["call_id"]: Claimed(
+            each.event["call_id"]: Claimed.of(
+                speaker,
                 datetime.fromisoformat(each.event["time"]),
                 each.summary.outcomes()[speaker] == "accept",
-                each.event["claim"] == speaker and bool(each.event.get("assurance")),
+                each.event,
             )
             for each in self._waiting
             if speaker in each.summary.scored

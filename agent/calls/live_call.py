@@ -12,6 +12,7 @@ from ...pipelines.workers.pool import WorkerPool
 from ...telephony.call import RATE, Call, Samples
 from ..bus.cluster import CallError
 from ..events import Event, subjects_of
+from ..numbers import to_e164
 from ..settings import Settings
 from ..speakers.jobs import Jobs
 from ..speakers.learning import Learner
@@ -27,8 +28,6 @@ from .history import History, Timeline
 from .prompts import Prompts
 from .reporter import Reporter
 from .scoring import Admission, CallScoring
-
-_LISTED = "this voice is on the watchlist"
 
 
 @dataclass(frozen=True)
@@ -150,6 +149,11 @@ class LiveCall:
         self.call.pause(paused)
         self.reporter.update(paused=paused)
 
+    def raise_alert(self, reason: str | None) -> None:
+        """For the site's own detector. The first reason given stays."""
+        reason = self.event.get("detector_reason") or reason
+        self.reporter.change(replace(self.reporter.state, detected=True), detector_reason=reason)
+
     async def challenge(self, speak: bool) -> Samples | None:
         """Demands fresh digits. With `speak`, returns the prompt for the caller to hear."""
         if self.reporter.state.claim is None:
@@ -161,8 +165,8 @@ class LiveCall:
     def enroll(self, request: Enrollment) -> None:
         if self._enrollment.active:
             raise CallError("this call is already enrolling a speaker")
-        if self.reporter.state.watchlisted:
-            raise CallError(_LISTED)
+        if refusal := _why_not_enroll(self.reporter.state):
+            raise CallError(refusal)
         self._enrollment.begin(replace(request, call=self.event["call_id"]), self.scoring.received / RATE)
 
     async def _follow_source(self) -> None:
@@ -184,18 +188,29 @@ class LiveCall:
             self._outdated.set()
 
     def _read_source(self, state: CallState) -> tuple[CallState, dict[str, Any]]:
-        """The state with the source's present sender and claim, and the source's fields of the event."""
+        """The state with the source's present sender, number and claim, and its fields of the event."""
         call, expected = self.call, self._expected_claim(self.call)
         state = state.with_claim(expected or self._source_claim(), assigned=bool(expected))
+        number = self._number()
+        # An accept may rest on a threshold that was only for the earlier number.
+        if state.number not in (None, number):
+            state = state.withdrawn()
+        state = replace(state, number=number, number_failed=bool(call.failed_numbers))
         return state.with_sender(call.sender), {
             "caller": call.caller,
+            **call.validation._asdict(),
             "callee": call.callee,
             "headers": dict(call.headers),
             "participants": [asdict(each) for each in call.participants],
         }
 
+    def _number(self) -> str | None:
+        if not self.call.caller or self.call.validation.verstat == "failed":
+            return None
+        return to_e164(self.call.caller, self._context.settings.region)
+
     def _source_claim(self) -> str | None:
-        return self.call.claim or self._context.directory.owner_of(self.call.caller)
+        return self.call.claim or self._context.directory.owner_of(self._number())
 
     def _note_owner(self) -> None:
         """A call from someone's number is theirs, whatever it claims."""
@@ -205,8 +220,8 @@ class LiveCall:
     def _follow_state(self, old: CallState, new: CallState) -> None:
         if new.claim != old.claim:
             self._budget.set_claim(new.claim)
-        if new.watchlisted and not old.watchlisted:
-            self._enrollment.interrupt(_LISTED)
+        if (refusal := _why_not_enroll(new)) and not _why_not_enroll(old):
+            self._enrollment.interrupt(refusal)
         elif new.since != old.since:
             self._enrollment.interrupt("part of the call was lost")
         elif new.sender != old.sender or (old.voice_start is not None and new.voice_start != old.voice_start):
@@ -224,3 +239,11 @@ class LiveCall:
         self._context.publish(event, summary.subjects)
         self._published.set()
         self._budget.follow(event)
+
+
+def _why_not_enroll(state: CallState) -> str | None:
+    if state.watchlisted:
+        return "this voice is on the watchlist"
+    if state.replayed:
+        return "the audio is a replay"
+    return "the site's detector raised an alert" if state.detected else None

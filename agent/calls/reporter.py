@@ -34,6 +34,9 @@ class Reporter:
             "call_id": str(uuid.uuid4()),
             "caller": None,
             "callee": None,
+            "verstat": None,
+            "attestation": None,
+            "detector_reason": None,
             "node": None,
             "headers": {},
             "participants": [],
@@ -142,6 +145,7 @@ class Reporter:
             "accept_at": _rounded(verdict.accept_at),
             "reject_at": _rounded(verdict.reject_at),
             "systems": {name: _rounded(share) for name, share in verdict.systems},
+            "own_number": verdict.own_number,
             "match": verdict.match,
             "candidates": [
                 {"speaker": each.speaker, "llr": _rounded(each.llr), "frame_llr": _rounded(each.frame_llr)}

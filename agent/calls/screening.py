@@ -7,7 +7,7 @@ import logging
 from ...pipelines.decision.policy import ASSURANCE_STEPS
 from ...telephony.call import Call, TelephonyError
 from ..events import Event, ScreeningProgress
-from ..rules import Rule, Screening
+from ..rules import BARRING_ALERTS, Rule, Screening, is_barred
 from .live_call import LiveCall
 from .prompts import Prompts
 
@@ -32,8 +32,8 @@ class Screener:
         call, default = self._live.call, self._rules.default
         try:
             await asyncio.wait([self._deciding])
-            if not self._deciding.cancelled() and (rule := self._deciding.result()):
-                await self._act(rule)
+            if not self._deciding.cancelled():
+                await self._follow(self._deciding.result())
         except Exception:
             log.exception("Fault while screening a call; it takes the default")
         finally:
@@ -48,27 +48,41 @@ class Screener:
         live.reporter.update(
             screening=ScreeningProgress(state="listening", rule=None, action=None, target=None)
         )
-        await live.call.play(self._prompts.greeting)
+        # An alert's rule does not wait for the greeting or a challenge to finish.
+        async with asyncio.TaskGroup() as group:
+            ways = group.create_task(self._wait_for_alert()), group.create_task(self._listen())
+            await asyncio.wait(ways, return_when=asyncio.FIRST_COMPLETED)
+            for way in ways:
+                way.cancel()
+        return next(way.result() for way in ways if not way.cancelled())
+
+    async def _listen(self) -> Rule | None:
+        await self._live.call.play(self._prompts.greeting)
         rule = await self._wait_for_rule()
         return await self._challenge(rule) if rule and rule.challenge else rule
 
+    async def _wait_for_alert(self) -> Rule | None:
+        def is_due(event: Event) -> bool:
+            return (rule := self._first(event)) is not None and rule.is_for_alert and self._is_ready(event)
+
+        return self._first(await self._live.until(is_due))
+
     async def _wait_for_rule(self) -> Rule | None:
-        """A rule waits, until the time is up, while the call may yet go to one that outranks it."""
-        rules = self._rules.rules
-
-        def is_ready(event: Event) -> bool:
-            rule, verdict = self._first(event), self._live.reporter.verification.verdict
-            if rule is None:
-                return False
-            if rule.when == "reject":
-                return not (verdict.watchlist_open and any(each.when == "watchlist" for each in rules))
-            surest: Event = {**event, "decision": "accept", "assurance": min(ASSURANCE_STEPS)}
-            return rule.when != "accept" or self._first(surest) is rule
-
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(self._rules.listen_seconds):
-                await self._live.until(is_ready)
+                await self._live.until(self._is_ready)
         return self._first(self._live.event)
+
+    def _is_ready(self, event: Event) -> bool:
+        """A rule waits, until the time is up, while the call may yet go to one that outranks it."""
+        if (rule := self._first(event)) is None:
+            return False
+        if rule.when == "accept":
+            return self._first({**event, "decision": "accept", "assurance": min(ASSURANCE_STEPS)}) is rule
+        if rule.when in ("known", *BARRING_ALERTS):
+            return True
+        watching = any(each.when == "watchlist" for each in self._rules.rules)
+        return not (watching and self._live.reporter.verification.verdict.watchlist_open)
 
     async def _challenge(self, rule: Rule) -> Rule | None:
         live = self._live
@@ -81,7 +95,22 @@ class Screener:
 
     def _first(self, event: Event) -> Rule | None:
         fitting = [rule for rule in self._rules.rules if rule.applies(event)]
-        return min(fitting, key=lambda rule: rule.when != "watchlist", default=None)
+        return min(fitting, key=lambda rule: rule.rank, default=None)
+
+    async def _follow(self, chosen: Rule | None) -> None:
+        """An alert may have come since the rule was chosen, or come while its transfer fails."""
+        live = self._live
+        if chosen and not is_barred(live.event):
+            await self._act(chosen)
+        else:
+            chosen = None
+        if (
+            not live.call.ended
+            and is_barred(live.event)
+            and (rule := self._first(live.event))
+            and rule is not chosen
+        ):
+            await self._act(rule)
 
     async def _act(self, rule: Rule) -> None:
         default, call = self._rules.default, self._live.call

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import re
 from collections.abc import Callable, Coroutine
 from typing import Any, NamedTuple
 
@@ -18,6 +17,7 @@ from ..store.privacy import Erasure
 from ..store.voices import Enrollment
 from .history import Point
 from .live_call import Context, LiveCall
+from .references import claimable_references, references
 from .scoring import Admission
 from .screening import Screener
 
@@ -27,13 +27,6 @@ EXPECT_SECONDS = 120.0
 MAX_EXPECTED = 10_000
 RECENT_SECONDS = 120.0
 MAX_RECENT = 1_000
-
-
-def references(call: Call) -> set[str]:
-    """What a call can be found by, besides our own id. A participant goes by address or by user part."""
-    addresses = [participant.aor for participant in call.participants]
-    users = [re.split("[@;]", address.partition(":")[2])[0] for address in addresses]
-    return {call.external_id, *call.headers.values(), *addresses, *users} - {""}
 
 
 class _Ended(NamedTuple):
@@ -136,14 +129,16 @@ class Switchboard:
     async def _expect(self, reference: str, speaker: str | None) -> None:
         if speaker is None:
             self._expected.pop(reference, None)
-        elif len(arrived := self._find(reference)) == 1:  # since the asker looked for it
+            return
+        arrived = [live for live in self.calls.values() if reference in claimable_references(live.call)]
+        if len(arrived) == 1:  # since the asker looked for it
             self._claim_used(reference)
             await arrived[0].set_claim(speaker)
         else:
             self._expected[reference] = speaker
 
     def _expected_claim(self, call: Call) -> str | None:
-        for reference in references(call):
+        for reference in claimable_references(call):
             if speaker := self._expected.pop(reference, None):
                 self._claim_used(reference)
                 return speaker
@@ -162,6 +157,8 @@ class Switchboard:
                 await live.call.hangup()
             case requests.Transfer(target):
                 await live.call.transfer(target)
+            case requests.RaiseAlert(reason):
+                live.raise_alert(reason)
             case requests.Challenge(speak):
                 if (prompt := await live.challenge(speak)) is not None:
                     self._spawn(live.call.play(prompt))

@@ -7,7 +7,7 @@ from typing import Any
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
 from ..calls.history import Point
-from ..events import Event
+from ..events import FRAUD_ALERTS, Event
 
 _GAUGES = {
     "ready": "1 while new calls are taken",
@@ -40,6 +40,14 @@ class Metrics:
         self._alerts = Counter(
             "callprint_alerts", "Calls that ended with an alert", ["alert"], registry=registry
         )
+        for alert in FRAUD_ALERTS:  # Prometheus sees no increase in a series that starts at 1
+            self._alerts.labels(alert)
+        self._validations = Counter(
+            "callprint_number_validations",
+            "Ended calls, by the carrier's word on the caller's number",
+            ["verstat", "attestation"],
+            registry=registry,
+        )
         self._to_decision = Histogram(
             "callprint_decision_seconds",
             "Audio received before a call's first accept or reject",
@@ -49,6 +57,7 @@ class Metrics:
 
     def count(self, ended: Event, timeline: list[Point]) -> None:
         self._ended.labels(ended["source"], ended["profile"], ended["decision"]).inc()
+        self._validations.labels(ended.get("verstat") or "none", ended.get("attestation") or "none").inc()
         for alert in ended["alerts"]:
             self._alerts.labels(alert).inc()
         if decided := next((point for point in timeline if point["decision"] in ("accept", "reject")), None):

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import sqlalchemy as sa
 
-from ..events import speakers_in, subjects_of
+from ..events import FRAUD_ALERTS, speakers_in, subjects_of
 from ..numbers import to_e164
 from .audit import note
 from .database import Database
@@ -21,7 +21,7 @@ TIMELINE_FIELDS = ("audio_seconds", "llr", "decision", "accept_at", "reject_at")
 
 _BATCH = 1000
 _OUTCOMES = {"accepted": "accept", "rejected": "reject", "undecided": "undecided"}
-_LISTED = calls.c["id", "ended_at", "mark", "decided_seconds", "event"]
+_LISTED = calls.c["id", "ended_at", "mark", "decided_seconds", "ever_accepted", "event"]
 
 
 class CallSummary:
@@ -33,6 +33,7 @@ class CallSummary:
         self.verdicts: dict[tuple[str, str], None] = {}
         """Each claim with each decision that it got, the latest last."""
         self.scored: set[str] = set()
+        self.suspect = False
         self.add(first)
 
     def add(self, event: Mapping[str, Any]) -> None:
@@ -44,10 +45,15 @@ class CallSummary:
             self.verdicts[verdict] = None
         if event["llr"] is not None:
             self.scored.add(event["claim"])
+        self.suspect |= not FRAUD_ALERTS.isdisjoint(event["alerts"])
 
     def outcomes(self) -> dict[str, str]:
-        """Each claim that was scored, with its last accept or reject, or else `undecided`."""
-        return dict.fromkeys(self.scored, "undecided") | dict(list(self.verdicts))
+        """Each claim that was scored, with its last accept or reject, or else `undecided`.
+
+        An accept on a call with an alert of fraud does not count.
+        """
+        counted = [(claim, each) for claim, each in self.verdicts if each == "reject" or not self.suspect]
+        return dict.fromkeys(self.scored, "undecided") | dict(counted)
 
 
 class Claimed(NamedTuple):
@@ -56,6 +62,11 @@ class Claimed(NamedTuple):
     ended_at: datetime
     accepted: bool
     assured: bool = False  # at its end
+
+    @classmethod
+    def of(cls, speaker: str, ended_at: datetime, accepted: bool, last: Mapping[str, Any]) -> Self:
+        """`last` holds the claim and assurance with which the call ended."""
+        return cls(ended_at, accepted, last["claim"] == speaker and bool(last.get("assurance")))
 
 
 @dataclass(frozen=True)
@@ -92,7 +103,7 @@ class CallFilter:
 
 
 class Calls:
-    """A call reads back as its last event, with `mark` and `decided_seconds` added."""
+    """A call reads back as its last event, with `mark`, `decided_seconds` and `ever_accepted` added."""
 
     def __init__(self, database: Database, region: str) -> None:
         self._database = database
@@ -194,8 +205,8 @@ class Calls:
 
     def claims(self, speaker: str, since: datetime) -> dict[str, Claimed]:
         """By call. A failure that was marked genuine is left out, and an accept marked fraudulent is none."""
-        assured = (calls.c.claim == speaker) & (calls.c.event["assurance"].as_float() > 0)
-        columns = *calls.c["id", "ended_at", "mark"], mentions.c.accepted, assured.label("assured")
+        assurance = calls.c.event["assurance"].as_float().label("assurance")
+        columns = *calls.c["id", "ended_at", "mark", "claim"], mentions.c.accepted, assurance
         query = sa.select(*columns).join_from(calls, mentions)
         scored = mentions.c.subject & sa.or_(*mentions.c[tuple(_OUTCOMES)])
         with self._database.read() as sql:
@@ -203,7 +214,7 @@ class Calls:
             return {
                 row.id: Claimed(row.ended_at, False)
                 if row.mark == "fraudulent"
-                else Claimed(row.ended_at, row.accepted, bool(row.assured))
+                else Claimed.of(speaker, row.ended_at, row.accepted, row._asdict())
                 for row in rows
                 if row.accepted or row.mark != "genuine"
             }
@@ -229,7 +240,7 @@ def _note_verdicts(
             alerts=last["alerts"],
         )
     accepted = {claim for claim, decision in summary.verdicts if decision == "accept"}
-    if recognized := (accepted | {last["match"]}) - {None}:
+    if not summary.suspect and (recognized := (accepted | {last["match"]}) - {None}):
         sql.execute(speakers.update().where(speakers.c.id.in_(recognized)).values(last_used_at=now()))
 
 
@@ -238,7 +249,7 @@ def _newest_first(which: CallFilter) -> sa.Select[Any]:
 
 
 def _call(row: sa.Row[Any]) -> dict[str, Any]:
-    return row.event | {"mark": row.mark, "decided_seconds": row.decided_seconds}
+    return row.event | {name: getattr(row, name) for name in ("mark", "decided_seconds", "ever_accepted")}
 
 
 def _cut(text: str | None) -> str | None:

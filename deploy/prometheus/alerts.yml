@@ -60,3 +60,15 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations: { summary: Most claims end undecided; check that audio arrives }
+
+      - alert: CallprintReplayOrDetector
+        expr: sum by (alert) (increase(callprint_alerts_total{alert=~"replay|detector"}[15m])) > 0
+        labels: { severity: warning }
+        annotations: { summary: A call may have used a recording or a clone; find it in the history }
+
+      - alert: CallprintNumbersFailingValidation
+        expr: |
+          sum(increase(callprint_number_validations_total{verstat="failed"}[30m]))
+            > sum(increase(callprint_number_validations_total[30m])) / 10 + 5
+        labels: { severity: warning }
+        annotations: { summary: Many callers' numbers fail validation; look for spoofing or a fault at the carrier }

@@ -38,7 +38,9 @@ class Verification:
         state, accepted = self.state, self.verdict.decision == "accept"
         if state.claim is None or state.speaker_changed or not (accepted or self.verdict.assurance):
             return None
-        if state.number_failed or (state.match and state.match.speaker != state.claim):
+        if state.replayed or state.detected or state.number_failed:
+            return None
+        if state.match and state.match.speaker != state.claim:
             return None
         share, attempt = state.account_share, state.attempt(state.claim)
         accept_rate = self._rate * share if accepted and not self._alerted else None

@@ -9,6 +9,7 @@ from support.records import ended
 from callprint.agent.calls.budget import Budgets, CallBudget, spent
 from callprint.agent.calls.history import History, Timeline
 from callprint.agent.settings import Settings
+from callprint.agent.store import Store
 from callprint.agent.store.calls import CallSummary, Claimed
 from callprint.agent.store.errors import UnavailableError
 
@@ -60,3 +61,23 @@ async def test_calls_that_met_an_assurance_spend_it_but_raise_no_alert(assured):
     call.set_claim("alice")
     await call.known()
     assert (told[0].failures > 2, told[0].repeated) == (True, not assured)
+
+
+@pytest.mark.parametrize("alert", [None, "poor_audio", "replay", "detector", "number_validation_failed"])
+async def test_an_accept_on_a_call_with_an_alert_of_fraud_clears_nothing(tmp_path, alert):
+    counts = alert in (None, "poor_audio")
+    accepted = ended("alice", "accept", llr=9)
+    last = accepted | {"decision": "undecided", "alerts": [alert] if alert else []}
+    budgets = Budgets(Mock(claims=AsyncMock(return_value=[])), Settings())
+    calls = [CallBudget(budgets, (told := []).append) for _ in range(2)]
+    for call in calls:
+        call.set_claim("alice")
+        await call.known()
+    summary = CallSummary(accepted)
+    for event in (accepted, last):
+        calls[0].follow(event)
+        summary.add(event)
+    assert told[-1].failures == (not counts)
+    with Store(tmp_path) as store:
+        store.calls.record(last, [accepted], summary)
+        assert [each.accepted for each in store.calls.claims("alice", NOW - DAY).values()] == [counts]

@@ -16,6 +16,7 @@ REQUESTS = [
     *(Control("1", action) for action in (requests.Pause(), requests.Resume(), requests.HangUp())),
     *(Control("1", action) for action in (requests.SetClaim(None), requests.Challenge(True))),
     *(Control("1", action) for action in (requests.Transfer("100"), requests.Enroll("a", "yes", "desk"))),
+    Control("1", requests.RaiseAlert("a clone")),
 ]
 ERRORS = {"missing": NoSuchCall, "down": UnavailableError, "bad": CallprintError}
 

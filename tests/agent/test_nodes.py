@@ -57,6 +57,8 @@ async def test_two_nodes_act_as_one_and_outlast_redis(voices, tmp_path):
         assert (verdict["external_id"], verdict["decision"]) == (during.external_id, "accept")
         assert (await eventually(lambda: state(redis.url, live["call_id"])))["decision"] == "accept"
         await eventually(both_seen)
+        alerted = await a.calls.control(line.external_id, requests.RaiseAlert("a clone"))
+        assert (alerted["decision"], alerted["detector_reason"]) == ("undecided", "a clone")
         await a.calls.control(line.external_id, requests.Transfer(target="200"))
         await line.answering
 

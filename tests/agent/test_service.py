@@ -21,6 +21,7 @@ from callprint.agent.calls.live_call import LiveCall
 from callprint.agent.store.calls import CallFilter
 from callprint.agent.store.errors import ConflictError
 from callprint.telephony.call import Participant, SenderChanged
+from callprint.telephony.verstat import FAILED, Validation
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -112,6 +113,59 @@ async def test_the_claim_comes_from_the_header_or_the_number(running, details, c
     assert {(event["claim"], event["decision"], event["match"]) for event in events} == {
         (claim, decision, None)
     }
+
+
+@pytest.mark.parametrize(
+    ("caller", "claim", "verstat", "expected"),
+    [
+        ("(415) 555-0101", None, "passed", ("alice", True, "passed", [])),
+        (NUMBERS["bob"], "alice", None, ("alice", False, None, [])),
+        (None, "alice", None, ("alice", False, None, [])),
+        (NUMBERS["alice"], None, "failed", (None, None, "failed", ["number_validation_failed"])),
+        (NUMBERS["alice"], "alice", "failed", ("alice", False, "failed", ["number_validation_failed"])),
+    ],
+)
+async def test_whose_number_it_is_and_the_carriers_word(running, caller, claim, verstat, expected):
+    service, heard = running
+    line = Line(service, caller=caller, claim=claim, validation=Validation(verstat))
+    await line.finish(heard)
+    events = heard.where(external_id=line.external_id)
+    for event in events[0], events[-1]:
+        assert (event["claim"], event["own_number"], event["verstat"], event["alerts"]) == expected
+    counted = f'number_validations_total{{attestation="none",verstat="{verstat or "none"}"}}'
+    assert counted in service.metrics().decode()
+
+
+async def test_a_number_that_fails_during_the_call_loses_its_claim_and_the_alert_stays(running):
+    service, heard = running
+    line = Line(service, caller=NUMBERS["alice"])
+    await line.heard(heard, claim="alice")
+    line.update(validation=FAILED)
+    await line.heard(heard, claim=None, verstat="failed")
+    line.update(caller=NUMBERS["bob"], validation=Validation("passed", "A"))
+    later = await line.heard(heard, claim="bob", own_number=True, attestation="A")
+    assert later["alerts"] == ["number_validation_failed"]
+    await line.finish(heard)
+
+
+async def test_a_claim_for_a_number_does_not_go_to_a_call_on_which_it_failed(running):
+    service, heard = running
+    number = "+14155550166"
+    details = {
+        "caller": number,
+        "participants": (Participant(f"sip:{number}@sbc", is_caller=True), Participant("sip:266@pbx")),
+        "headers": (("X-ANI", "4155550166"),),
+    }
+    names = (number, f"sip:{number}@sbc", "4155550166")
+    for name in names:
+        await service.calls.claim(name, "bob")
+    forged = Line(service, validation=FAILED, **details)
+    await forged.heard(heard, type="call.started")
+    assert [await service.calls.claim(name, "bob") for name in names] == [None] * 3
+    assert {event["claim"] for event in heard.where(external_id=forged.external_id)} == {None}
+    assert (await service.calls.claim("266", "alice"))["claim"] == "alice"
+    await forged.finish(heard)
+    assert (await Line(service, **details).finish(heard))["claim"] == "bob"
 
 
 async def test_a_new_claim_is_scored_on_what_was_already_heard(running, voices):

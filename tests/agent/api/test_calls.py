@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from unittest.mock import AsyncMock, Mock
 
 import jsonschema
 import numpy as np
@@ -9,6 +10,11 @@ from support.records import ended
 from support.redis import eventually
 
 from callprint.agent.api.stream import EventFilter
+from callprint.agent.calls.reporter import Reporter
+from callprint.agent.store.calls import CallFilter
+from callprint.pipelines.decision.registry import Registry
+from callprint.pipelines.decision.state import CallState
+from callprint.pipelines.decision.verification import Verification
 from callprint.pipelines.frontend.audio import read_audio
 from callprint.telephony.dialer import place_call
 
@@ -48,6 +54,45 @@ def test_a_live_call_is_followed_claimed_erased_and_hung_up(service, portal, adm
     assert admin.get("/v1/audit?action=call_pause").json()["items"][0]["detail"] == {"call_id": call}
     portal.call(service._history.flush, 30)
     assert admin.get(url).status_code == 404
+
+
+def test_a_detector_raises_its_alert_on_a_live_call(service, portal, admin, operator):
+    assert 'callprint_alerts_total{alert="detector"} 0' in admin.get("/metrics").text
+    with operator.stream("GET", "/v1/events?source=sip") as everything:
+        silence = np.zeros(60 * 8000, np.int16)
+        dialing = portal.start_task_soon(place_call, f"sip:{service.addresses['sip']}", silence)
+        call = next(events(everything))["call_id"]
+    url, as_json = f"/v1/calls/{call}", {"Content-Type": "application/json"}
+    for body in (
+        {"reason": "x" * 201},
+        {"reason": "a\nb"},
+        {"reason": "\0"},
+        {"reason": "\ud800"},
+        {"why": ""},
+    ):
+        assert operator.post(f"{url}/alert", content=json.dumps(body), headers=as_json).status_code == 422
+    assert operator.get(url).json()["alerts"] == []
+    assert operator.post(f"{url}/alert").json()["alerts"] == ["detector"]
+    assert operator.post(f"{url}/alert", json={"reason": "=clone"}).json()["detector_reason"] == "=clone"
+    assert operator.post(f"{url}/enrollment", json={"speaker": "new", "consent": "yes"}).status_code == 409
+    operator.post(f"{url}/hangup")
+    dialing.result()
+    portal.call(eventually, lambda: service.store.calls.search(CallFilter(alert="detector")).total)
+    assert operator.post(f"{url}/alert").status_code == 404
+    [row] = csv.DictReader(io.StringIO(operator.get("/v1/history.csv?alert=detector").text))
+    assert (row["call_id"], row["detector_reason"]) == (call, "'=clone")
+    entry = admin.get("/v1/audit?action=call_alert").json()["items"][0]
+    assert (entry["actor"], entry["detail"]) == (f"token:{operator.name}", {"call_id": call})
+    assert 'callprint_alerts_total{alert="detector"} 1' in admin.get("/metrics").text
+
+
+def test_a_live_call_on_a_node_that_is_yet_to_be_upgraded_is_listed(service, operator, monkeypatch):
+    new = ("own_number", "verstat", "attestation", "detector_reason")
+    facts = {"profile": "builtin", "source": "sip", "external_id": "1"}
+    event = Reporter(Verification(Registry(), 0.001, CallState()), Mock(), **facts).event
+    old = {name: value for name, value in event.items() if name not in new}
+    monkeypatch.setattr(service.calls, "find", AsyncMock(return_value=[old]))
+    assert operator.get("/v1/calls").json()["items"] == [old]
 
 
 def test_a_filtered_stream_gives_the_withdrawal_of_what_it_gave():
