@@ -90,6 +90,17 @@ def test_the_advice_for_each_decision_assurance_and_alert(page):
             said = advice(decision, alert, assurance=0.001)
             assert "The alert comes first" in said
             assert not re.search("Go ahead|question|impostor", said)
+    assert "The alert comes first" in advice("accept", "number_validation_failed")
+    for alert in ("replay", "detector"):
+        assert advice("undecided", "poor_audio", alert) == f"{alert.title()}: Follow your fraud procedure."
+    for reason, step in {
+        "the replay check needs more speech": "Keep them talking",
+        "the latest speech does not support the claim": "Ask who is speaking now",
+        "the latest speech is too poor to judge": "Ask them to move somewhere quieter",
+        "no speech since a long hold": "Ask them to speak again",
+    }.items():
+        said = advice("undecided", reason=reason, assurance=0.01)
+        assert re.fullmatch(rf"Listening: {step}\..* Wait for Verified before you go on\.", said)
 
 
 def test_a_calls_speech_is_held_then_learned_on_a_mark_and_erased(page, site, dial):

@@ -1,3 +1,4 @@
+import asyncio
 import csv
 import re
 import threading
@@ -8,6 +9,8 @@ from urllib.parse import urlsplit
 import soundfile
 from dashboard.browsing import answer, enroll, press, row, verdict
 from playwright.sync_api import expect
+from support.service import address_of
+from support.sip_peer import Phone
 
 MARKUP = '<img src=x onerror="alert(1)"> #?%'
 
@@ -285,6 +288,35 @@ def test_the_call_view_follows_an_extension_in_another_sites_frame(visitor, site
     press(frame, "Hang up")
     press(frame.get_by_role("dialog"), "Hang up")
     expect(frame.get_by_text("Waiting for a call")).to_be_visible()
+
+
+def test_a_forged_number_and_a_detectors_alert_are_explained_and_kept(page, site, voices):
+    async def ring():
+        phone = Phone(address_of(site.said["SIP"]), caller="<tel:+14155550191;verstat=TN-Validation-Failed>")
+        port = (await phone.invite("X-Callprint-Claim: bob")).ports[0]
+        for packet in phone.rtp.packets(voices.call("bob", 18)[-12 * 8000 :]):
+            phone.rtp.send([packet], port)
+            await asyncio.sleep(0.002)
+        return phone
+
+    phone, banner = site.portal.call(ring), page.locator(".banner")
+    row(page, "0191").click()
+    expect(banner).to_contain_text("The voice matches")
+    expect(banner).to_contain_text("Own numberNoCarrierFailed validation")
+    expect(page.get_by_text("The caller's number may be forged")).to_be_visible()
+    site.api.post(f"/calls/{phone.call_id}/alert", json={"reason": MARKUP})
+    expect(banner).to_contain_text("DetectorFollow your fraud procedure.")
+    expect(page.get_by_text(f"It says: {MARKUP}")).to_be_visible()
+    expect(page.get_by_role("button", name="Enroll caller")).to_be_disabled()
+    site.portal.call(phone.bye)
+    while not site.api.get("/history?alert=detector").json()["total"]:
+        page.wait_for_timeout(100)
+    page.get_by_role("link", name="History").click()
+    page.get_by_label("Alert").select_option(label="Detector")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    expect(page.locator("tbody tr")).to_contain_text(
+        "UndecidedVerified earlierNumber failed validationDetector"
+    )
 
 
 def test_500_calls_with_the_alert_first_and_no_verdict_while_the_server_is_away(page, site, dial, open_line):

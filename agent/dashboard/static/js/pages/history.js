@@ -4,7 +4,7 @@ import { clock, moment, seconds, signed } from "../lib/format.js";
 import { MARKS_TEACH, markButtons } from "../parts/call-actions.js";
 import { download } from "../parts/download.js";
 import { listing } from "../parts/listing.js";
-import { ALERTS, DECISIONS, alertBadges, callerOf } from "../parts/verdict.js";
+import { ALERTS, DECISIONS, alertBadges, callerOf, wasVerified } from "../parts/verdict.js";
 import {
   badge,
   button,
@@ -22,7 +22,13 @@ const COLUMNS = {
   Ended: (call) => h("a", { href: path`#/calls/${call.call_id}` }, moment(call.time)),
   Caller: (call) => h("bdi", callerOf(call)),
   Claim: (call) => h("bdi", call.claim ?? "–"),
-  Verdict: (call) => h("div.badges", badge(DECISIONS[call.decision]), alertBadges(call.alerts)),
+  Verdict: (call) =>
+    h(
+      "div.badges",
+      badge(DECISIONS[call.decision]),
+      wasVerified(call) && badge({ label: "Verified earlier", tone: "quiet", glyph: "check" }),
+      alertBadges(call.alerts),
+    ),
   Evidence: (call) => signed(call.llr),
   "Decided in": (call) => seconds(call.decided_seconds),
   Length: (call) => clock(call.audio_seconds),

@@ -4,6 +4,7 @@ import { count } from "../lib/format.js";
 import { follow } from "../lib/stream.js";
 import { batched, repeat } from "../lib/timing.js";
 import { CallRow } from "../parts/call-row.js";
+import { barringAlerts } from "../parts/verdict.js";
 import { badge, empty, heading, notice, search } from "../parts/widgets.js";
 
 const PAINT_MS = 250;
@@ -19,9 +20,10 @@ const GROUPS = [
   { label: "Verified", tone: "good", has: (event) => event.decision === "accept" },
 ];
 
-function urgency({ ended, event: { alerts, decision } }) {
+function urgency({ ended, event }) {
   if (ended) return -1;
-  return 4 * alerts.includes("watchlist") + 2 * (alerts.length > 0) + (decision === "reject");
+  const { alerts, decision } = event;
+  return 4 * (barringAlerts(event).length > 0) + 2 * (alerts.length > 0) + (decision === "reject");
 }
 
 export function live({ signal }) {

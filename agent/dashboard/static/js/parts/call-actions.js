@@ -1,6 +1,7 @@
 import { may, path, send } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { ask } from "./dialog.js";
+import { barringAlerts } from "./verdict.js";
 import {
   button,
   checkbox,
@@ -95,7 +96,9 @@ export function callActions(signal) {
       challenge: event.controls.includes("challenge")
         ? !event.claim && "Set the claim first"
         : "Needs the full profile",
-      enroll: event.enrollment?.state === "collecting" && "Already enrolling",
+      enroll: barringAlerts(event).length
+        ? "Nobody can be enrolled from a call with this alert"
+        : event.enrollment?.state === "collecting" && "Already enrolling",
       transfer: !event.controls.includes("transfer") && "This kind of call cannot be transferred",
     };
     for (const [name, obstacle] of Object.entries(obstacles)) {

@@ -12,9 +12,27 @@ const CHALLENGES = {
   unavailable: ["warn", "The challenge could not run."],
 };
 
-export function notices({ alerts, liveness, challenge, enrollment }) {
+const VERSTATS = { passed: "Validated", failed: "Failed validation", unvalidated: "Not validated" };
+const ATTESTATIONS = {
+  A: "Vouches for this number (A)",
+  B: "Knows the caller, not the number (B)",
+  C: "Does not know the caller (C)",
+};
+
+/** Whose number it is, and the carrier's word on it. An old call has neither. */
+export const numberOf = ({ caller, own_number, verstat, attestation }) => [
+  ["Own number", own_number != null && (own_number ? "Yes" : caller ? "No" : "No, withheld")],
+  ["Carrier", ATTESTATIONS[attestation] ?? VERSTATS[verstat]],
+];
+
+export function notices({ alerts, detector_reason, liveness, challenge, enrollment }) {
+  const explain = (name) => {
+    const { tone, label, text } = alertOf(name);
+    const said = name === "detector" && detector_reason && [" It says: ", h("bdi", detector_reason)];
+    return notice(tone, h("strong", label), " ", text, said);
+  };
   return [
-    alerts.map(alertOf).map(({ tone, label, text }) => notice(tone, h("strong", label), " ", text)),
+    alerts.map(explain),
     challenge &&
       h("p.notice", { "data-tone": "wait" }, "Ask the caller to say", h("strong.digits", challenge)),
     CHALLENGES[liveness] && h("p.notice", { "data-tone": CHALLENGES[liveness][0] }, CHALLENGES[liveness][1]),

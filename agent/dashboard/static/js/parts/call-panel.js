@@ -53,7 +53,11 @@ export async function callPanel(reference, signal, onEnded = () => {}) {
     "div.call.stack",
     part(h("div.stack", { role: "alert" }), trouble, (text) => text && notice("warn", text)),
     banner,
-    part(h("div.stack"), only("alerts", "liveness", "challenge", "enrollment"), details.notices),
+    part(
+      h("div.stack"),
+      only("alerts", "detector_reason", "liveness", "challenge", "enrollment"),
+      details.notices,
+    ),
     toolbar,
     card(
       [
@@ -128,6 +132,7 @@ const headline = ({ glyph, label, advice, detail }) => [
 const parties = (event) => [
   ["Caller", callerOf(event)],
   ["Claims to be", event.claim ?? "Nobody"],
+  ...details.numberOf(event),
   ["Sounds like", event.match !== event.claim && event.match],
   ["Length", clock(event.audio_seconds)],
 ];

@@ -14,6 +14,20 @@ export const DECISIONS = {
 
 export const ALERTS = {
   watchlist: { label: "Watchlist", tone: "bad", text: "This voice is on the watchlist." },
+  replay: {
+    label: "Replay",
+    tone: "bad",
+    text: "This audio has been heard before, so it is a recording and proves nothing about the caller.",
+  },
+  detector: {
+    label: "Detector",
+    tone: "bad",
+    text: "Your site's own detector suspects this call. The voice may be a clone.",
+  },
+  number_validation_failed: {
+    label: "Number failed validation",
+    text: "The caller's number may be forged. Do not take it as a sign of who is calling.",
+  },
   speaker_changed: { label: "Speaker changed", text: "Someone else has taken the phone." },
   repeated_failed_claims: {
     label: "Repeated failures",
@@ -26,6 +40,28 @@ export const ALERTS = {
 const OTHER_WAY = "Verify them another way.";
 const HEED_ALERT = "The alert comes first: verify them as usual, with no shortcut.";
 
+const WAIT = "Wait for Verified before you go on.";
+
+/** What to do while an accept is withheld for now, by the event's `reason`. */
+const WITHHELD = {
+  "the replay check needs more speech": {
+    advice: "Keep them talking.",
+    why: "It takes a little more speech to check for a recording.",
+  },
+  "the latest speech does not support the claim": {
+    advice: "Ask who is speaking now.",
+    why: "The latest speech may be someone else's.",
+  },
+  "the latest speech is too poor to judge": {
+    advice: "Ask them to move somewhere quieter.",
+    why: "The latest speech is too poor to judge.",
+  },
+  "no speech since a long hold": {
+    advice: "Ask them to speak again.",
+    why: "After a long hold, someone else may have the phone.",
+  },
+};
+
 export const alertOf = (name) => ({
   label: words(name),
   text: "",
@@ -33,6 +69,12 @@ export const alertOf = (name) => ({
   glyph: "warning",
   ...ALERTS[name],
 });
+
+/** The alerts with which a call can never be verified. */
+export const barringAlerts = ({ alerts }) => alerts.map(alertOf).filter(({ tone }) => tone === "bad");
+
+/** Only a call from the history knows. */
+export const wasVerified = ({ ever_accepted, decision }) => ever_accepted && decision !== "accept";
 
 export const alertBadges = (alerts) => alerts.map((name) => badge(alertOf(name)));
 
@@ -58,14 +100,15 @@ export function verdictOf(event, current) {
   const usual = DECISIONS[decision];
   const suspect = isSuspect(event);
   if (event.type === "call.ended") {
-    const advice = `Last verdict: ${usual.label.toLowerCase()}.`;
+    const earlier = wasVerified(event) ? " It was verified earlier in the call." : "";
+    const advice = `Last verdict: ${usual.label.toLowerCase()}.${earlier}`;
     return { ...usual, label: "Ended", advice, detail: !suspect && oddsOf(event) };
   }
   if (!current)
     return { label: "Unknown", tone: "quiet", glyph: "question", advice: "Waiting for the connection." };
-  if (alerts.includes("watchlist")) {
-    return { label: "Watchlist", tone: "bad", glyph: "warning", advice: "Follow your fraud procedure." };
-  }
+  const [barring] = barringAlerts(event);
+  if (barring)
+    return { label: barring.label, tone: "bad", glyph: "warning", advice: "Follow your fraud procedure." };
   if (event.paused)
     return { label: "Paused", tone: "quiet", glyph: "pause", advice: "Not listening. Resume to go on." };
   if (decision === "undecided") {
@@ -73,6 +116,11 @@ export function verdictOf(event, current) {
       return { ...usual, label: "Challenge", advice: "Wait for them to say the digits." };
     const stuck = alerts.includes("locked") || ["failed", "unavailable"].includes(liveness);
     if (stuck || event.reason?.includes("watchlist")) return { ...usual, tone: "warn", advice: OTHER_WAY };
+    if (event.reason in WITHHELD) {
+      const { advice, why } = WITHHELD[event.reason];
+      const detail = `${why} ${suspect ? HEED_ALERT : WAIT}`;
+      return { ...usual, label: "Listening", glyph: "wave", advice, detail };
+    }
     if (event.assurance && !suspect) {
       const detail = `Likely ${isolated(claim)}, but not verified. ${oddsOf(event)}`;
       return { ...usual, label: "Likely", advice: "Ask one security question.", detail };
