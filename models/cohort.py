@@ -160,7 +160,8 @@ class Cohort:
         after, before = after[:, :-1], before[:, :-1]
         shifts = (after - before) @ directions.T @ directions
         midway = (shifts * (after + before)).sum(1) / 2
-        midway[(after * before).sum(1) > _UNMOVED_COSINE] = -np.inf
+        unmoved = (after * before).sum(1) > _UNMOVED_COSINE
+        midway[unmoved], present[unmoved] = -np.inf, voices[unmoved]
         narrow = self._prepare(present, others, _LEAST_NARROWBAND_COSINE)
         return replace(targets, narrowband=_NarrowbandTargets(narrow, shifts, midway))
 
