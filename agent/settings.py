@@ -98,6 +98,7 @@ class Settings(BaseModel):
     shortlist: int = Field(default=100, ge=1)
     transcripts: bool = False
     thorough: bool = False
+    allow_replays: bool = False
     failed_claims_limit: int = Field(default=3, ge=1)
     failed_claims_hours: float = Field(default=24, gt=0, le=24 * 365)
     learn: bool = True

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .embedding import unit
 from .spectra import Floats
 
 MOST_VOICES, SAMPLED_VOICES = 128, 256
@@ -30,6 +31,11 @@ _MIDDLE = (0.3, 0.7)  # the quantiles that stand for the cohort's majority
 
 def voice_of(embedding: Floats, steadiness: float) -> Floats:
     return np.append(embedding, np.float32(steadiness))
+
+
+def pooled(voices: Sequence[Floats], weights: Sequence[float]) -> Floats:
+    mean = np.average(voices, 0, weights).astype(np.float32)
+    return voice_of(unit(mean[:-1]), mean[-1])
 
 
 def steadiness_of(chunks: Floats) -> float:

@@ -1,16 +1,16 @@
 """From recordings to a voiceprint, and the checks that keep a wrong voice out of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ..models.calibration import REFERENCE_RATE
-from ..models.cohort import Cohort, Narrowband, steadiness_of, voice_of
-from ..models.embedding import unit
+from ..models.cohort import Cohort, Narrowband, pooled, steadiness_of, voice_of
 from ..models.errors import CallprintError
 from ..models.lexicon import words_of
-from ..models.spectra import FRAME_RATE, Floats, Samples
+from ..models.spectra import FRAME_RATE, Floats
 from .decision.evidence import EVIDENCE_SECONDS
 from .decision.policy import Policy
 from .decision.registry import Registry
@@ -22,9 +22,11 @@ from .profiles import EMBEDDING
 from .session import verify
 from .speakers.gallery import Gallery, compare
 from .speakers.learning import Learned, with_learned
+from .speakers.replays import audio_fingerprint
 from .speakers.sampling import MOST_SECONDS
 from .speakers.tracking import has_two_voices
 from .speakers.voiceprint import (
+    AUDIO_KEY,
     MIN_SPEECH_SECONDS,
     NARROWBAND_KEY,
     VOICE_SIZE,
@@ -63,12 +65,21 @@ class TooLittleSpeechError(EnrollmentError):
 class _Sample:
     """The voice in one recording, or in several short ones."""
 
+    engine: Engine
     name: str
-    audio: Samples
+    blocks: Sequence[Block]
     chunks: Floats  # the embedding of each
     voice: Floats
     seconds: float
-    narrowband: Floats  # the voice through sharp band edges
+
+    @cached_property
+    def narrowband(self) -> Floats:
+        """The first of the speech, through sharp band edges."""
+        space, spoken = self.engine.space, [block.latest for block in self.blocks if block.speech.any()]
+        filtered = narrowband(np.concatenate(spoken[:_NARROWBAND_BLOCKS]))
+        speech = Speech(FrontEnd(self.engine.gate).whole(filtered), [])
+        chunks = chunks_of(space.embedder, speech.blocks)
+        return _voice(space, chunks, _seconds(speech))[0] if chunks else self.voice
 
 
 def derive(engine: Engine, recordings: Sequence[Recording]) -> Voiceprint:
@@ -93,6 +104,7 @@ def add_speech(
     """The voiceprint of all the recordings, if each new one would be accepted as a call from the speaker.
 
     A call is judged by its latest speech, so each recording as a whole must also reach the accept threshold.
+    It may well be the recording of an earlier call, so there is no replay check.
     """
     engine, registry = gallery.engine, gallery.registry
     if speaker in registry.watchlist:  # no call is accepted as them, but their entry can grow
@@ -106,7 +118,8 @@ def add_speech(
         if llr < threshold:
             advice = " surely enough; try a longer or cleaner recording" if llr >= _MATCH_LLR else ""
             raise VoiceMismatchError(f"{sample.name}: the voice does not match the enrolled one{advice}")
-        *_, verdict = verify(gallery, policy, sample.audio, speaker, registry)
+        audio = np.concatenate([block.latest for block in sample.blocks])
+        *_, verdict = verify(gallery, replace(policy, allow_replays=True), audio, speaker, registry)
         if verdict.decision != "accept":
             cause = verdict.reason or "the voice does not match the enrolled one"
             raise VoiceMismatchError(f"{sample.name}: it would not be accepted as a call ({cause})")
@@ -140,8 +153,7 @@ def embed(engine: Engine, recording: Recording) -> Learned:
     """Where these models find no speech in it, it weighs nothing."""
     speech = Speech(FrontEnd(engine.gate).whole(recording.samples), [])
     found = [
-        Learned(sample.voice, min(sample.seconds, MOST_SECONDS))
-        for sample in _samples(engine, [speech], narrowed=False)
+        Learned(sample.voice, min(sample.seconds, MOST_SECONDS)) for sample in _samples(engine, [speech])
     ]
     return found[0] if found else Learned(np.zeros(VOICE_SIZE, np.float32), 0)
 
@@ -167,7 +179,7 @@ def _seconds(speech: Speech) -> float:
     return sum(int(block.speech.sum()) for block in speech.blocks) / FRAME_RATE
 
 
-def _samples(engine: Engine, speeches: Sequence[Speech], narrowed: bool = True) -> list[_Sample]:
+def _samples(engine: Engine, speeches: Sequence[Speech]) -> list[_Sample]:
     groups = [[speech] for speech in speeches if _seconds(speech) >= _SHORT_SECONDS]
     groups.append([speech for speech in speeches if _seconds(speech) < _SHORT_SECONDS])
     space, samples = engine.space, []
@@ -175,10 +187,9 @@ def _samples(engine: Engine, speeches: Sequence[Speech], narrowed: bool = True) 
         blocks = [block for speech in group for block in speech.blocks]
         if chunks := chunks_of(space.embedder, blocks):
             name = group[0].name if len(group) == 1 else f"{group[0].name} and the other short recordings"
-            seconds, audio = sum(map(_seconds, group)), np.concatenate([block.latest for block in blocks])
+            seconds = sum(map(_seconds, group))
             voice, whole = _voice(space, chunks, seconds)
-            narrow = _narrowband_voice(engine, blocks) if narrowed else None
-            samples.append(_Sample(name, audio, whole, voice, seconds, voice if narrow is None else narrow))
+            samples.append(_Sample(engine, name, blocks, whole, voice, seconds))
     return samples
 
 
@@ -188,21 +199,10 @@ def _voice(space: VoiceSpace, chunks: Sequence[Chunk], seconds: float) -> tuple[
     return voice_of(space.vector(chunks), steadiness_of(whole)), whole
 
 
-def _narrowband_voice(engine: Engine, blocks: Sequence[Block]) -> Floats | None:
-    """From the first of the speech."""
-    spoken = [block.latest for block in blocks if block.speech.any()][:_NARROWBAND_BLOCKS]
-    speech = Speech(FrontEnd(engine.gate).whole(narrowband(np.concatenate(spoken))), [])
-    chunks = chunks_of(engine.space.embedder, speech.blocks)
-    return _voice(engine.space, chunks, _seconds(speech))[0] if chunks else None
-
-
 def _pooled(samples: Sequence[_Sample], narrow: bool = False) -> Floats:
     """Another day and handset say more than another minute does, so a long recording's weight is capped."""
     weights = [min(sample.seconds, EVIDENCE_SECONDS) for sample in samples]
-    mean = np.average(
-        [sample.narrowband if narrow else sample.voice for sample in samples], 0, weights
-    ).astype(np.float32)
-    return voice_of(unit(mean[:-1]), mean[-1])
+    return pooled([sample.narrowband if narrow else sample.voice for sample in samples], weights)
 
 
 def _narrowband(samples: Sequence[_Sample]) -> Narrowband:
@@ -227,6 +227,7 @@ def _voiceprint(
         raise TooLittleSpeechError(sum(map(_seconds, speeches)))
     detail = engine.dump({name: system.enroll(speeches) for name, system in engine.systems.items()})
     made = Voiceprint(_pooled(samples).tobytes(), detail, round(sum(map(_seconds, speeches)), 2))
-    made = made.with_arrays({NARROWBAND_KEY: np.array(_narrowband(samples))})
+    audio = np.concatenate([audio_fingerprint(speech.blocks) for speech in speeches])
+    made = made.with_arrays({NARROWBAND_KEY: np.array(_narrowband(samples)), AUDIO_KEY: audio})
     learned = [embed(engine, recording) for recording in stored if recording.learned]
     return with_learned(made, learned) if learned else made

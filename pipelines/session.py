@@ -5,20 +5,21 @@ that evidence and the call's state into the verdict.
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from ..models.spectra import Samples
 from .decision.evidence import Answer, Evidence, SampleRequest, ScoreRequest
 from .decision.policy import Policy
 from .decision.registry import Registry
 from .decision.state import CallState, Challenge
-from .decision.verdict import Verdict
+from .decision.verdict import Verdict, likeliest
 from .decision.verification import Verification
 from .frontend.blocks import Block
 from .speakers.accumulator import Accumulator, Statistics
 from .speakers.challenge import ChallengeRecognizer
 from .speakers.gallery import Gallery
 from .speakers.learning import CallSample
+from .speakers.replays import ReplayCheck
 from .speakers.sampling import Sampler
 from .speakers.scoring import evidence_of
 from .speakers.shortlist import Shortlist
@@ -43,7 +44,8 @@ class Session:
         self._accumulator = Accumulator(gallery.engine, policy, start)
         self._shortlist = Shortlist(gallery, self._accumulator, policy.shortlist)
         self._sampler = Sampler(keep_audio=policy.learn)
-        self._start = start
+        self._replays = None if policy.allow_replays else ReplayCheck()
+        self._start, self._holds = start, 0
         self._sender: int | None = None
         self._challenge: ChallengeRecognizer | None = None
         transcribing = policy.transcripts and gallery.engine.profile == "full"
@@ -58,7 +60,9 @@ class Session:
         accumulator = self._accumulator
         if self._sender not in (None, request.sender):
             accumulator.restart()
-        self._sender, accumulator.reduced = request.sender, request.reduced
+        if self._holds != request.holds:
+            accumulator.resume()
+        self._sender, self._holds, accumulator.reduced = request.sender, request.holds, request.reduced
         self._follow(request.challenge)
         self._shortlist.choose(request.claim, None)
 
@@ -67,6 +71,8 @@ class Session:
             if self._words is not None:
                 self._words.extend(word.text for word in step.words)
             self._sampler.feed(step)
+            if self._replays:
+                self._replays.feed(step.statistics.heard)
             evidence.append(self._weigh(request, step.statistics, step.block, step.final))
         return evidence or [self._weigh(request, accumulator.statistics())]
 
@@ -87,11 +93,12 @@ class Session:
         self, request: ScoreRequest, statistics: Statistics, block: Block | None = None, final: bool = False
     ) -> Evidence:
         if self._shortlist.choose(request.claim, statistics.embedding):
-            statistics = self._accumulator.statistics()
+            statistics = self._accumulator.statistics(statistics.heard)
         scores, systems = self._shortlist.scores(statistics, request.claim)
-        return evidence_of(statistics, self._gallery.engine.calibration)._replace(
+        evidence = evidence_of(statistics, self._gallery.engine.calibration)._replace(
             claim=request.claim,
             sender=request.sender,
+            holds=request.holds,
             start=self._start,
             transcript=None if self._words is None else " ".join(self._words),
             scores=scores,
@@ -102,6 +109,21 @@ class Session:
             listed=self._gallery.watched_count,
             same_gender=self._shortlist.thresholds.same_gender,
         )
+        return self._checked(evidence, request.enrolled)
+
+    def _checked(self, evidence: Evidence, enrolled: Collection[str]) -> Evidence:
+        """Against the stored audio of the claim, and of whoever could be given the match."""
+        if (check := self._replays) is None:
+            return evidence
+        gallery, scores = self._gallery, evidence.scores
+        best = likeliest(scores or (), gallery.registry)[:1]
+        scores = scores and tuple(
+            check.checked(score, evidence, gallery.stored_audio, score.speaker in enrolled)
+            if score.speaker == evidence.claim or score in best
+            else score._replace(may_be_replay=True)
+            for score in scores
+        )
+        return evidence._replace(scores=scores, replayed=check.replayed)
 
     def _answer(
         self, claim: str | None, statistics: Statistics, block: Block | None, final: bool

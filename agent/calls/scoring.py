@@ -9,9 +9,10 @@ from typing import Protocol
 
 import numpy as np
 
-from ...pipelines.decision.evidence import NO_SAMPLES, Evidence
+from ...pipelines.decision.evidence import HOLD_SECONDS, NO_SAMPLES, Evidence
 from ...pipelines.profiles import Profile
 from ...pipelines.speakers.learning import CallSample
+from ...pipelines.speakers.voiceprint import CALL_BYTES
 from ...pipelines.workers.messages import SessionLost
 from ...pipelines.workers.pool import RemoteSession, WorkerPool
 from ...telephony.call import RATE, Call, Samples, SenderChanged
@@ -52,6 +53,9 @@ class CallScoring:
         self._pieces: list[Samples] = []
         self._read = self._sent = self._sender = 0
         self._speech_seconds = 0.0
+        self._hold: asyncio.TimerHandle | None = None
+        self._sent_at = 0.0
+        self.audio_fingerprint = bytearray()
 
     @property
     def received(self) -> int:
@@ -97,13 +101,18 @@ class CallScoring:
     def close(self) -> None:
         if self._session:
             self._session.close()
-        self._session = None
+        if self._hold:
+            self._hold.cancel()
+        self._session = self._hold = None
 
     async def _send(self, due: float) -> None:
         """Scores the pieces, which were ready for it at the time `due`."""
         if not self._pieces:
             return
         samples, self._pieces = np.concatenate(self._pieces), []
+        self._sent_at = time.monotonic()
+        if self._hold is None:
+            self._watch_for_hold()
         start, spoken = self._sent, self._speech_seconds
         wait = due + STALL_SECONDS - time.monotonic()
         if wait <= 0:
@@ -143,8 +152,17 @@ class CallScoring:
             return None
         for evidence in steps:
             take(evidence)
+            if len(self.audio_fingerprint) < CALL_BYTES:
+                self.audio_fingerprint += evidence.audio_fingerprint
         self._speech_seconds = steps[-1].speech_seconds
         return steps[-1]
+
+    def _watch_for_hold(self) -> None:
+        """A call on hold may send no audio, and then the session's clock stands still."""
+        left = self._sent_at + HOLD_SECONDS - time.monotonic()
+        self._hold = asyncio.get_running_loop().call_later(left, self._watch_for_hold) if left > 0 else None
+        if self._hold is None:
+            self._reporter.change(replace(self._reporter.state, holds=self._reporter.state.holds + 1))
 
     def _set_stalled(self, stalled: bool) -> None:
         if stalled != self._reporter.state.stalled:

@@ -168,7 +168,7 @@ def allow_learning(store: "Store", ids: tuple[str, ...], everyone: bool) -> None
     """Record that a speaker's consent covers learning from their calls."""
     if bool(ids) == everyone:
         raise CallprintError("give one or more IDs, or --all")
-    count = store.learning.allow_all(ids, actor=actor())
+    count = store.learning.allow_many(ids, actor=actor())
     say(f"Learning is now allowed for {counted(count, 'speaker')}.")
 
 

@@ -54,6 +54,7 @@ def run_demo(
             models=models,
             profile=profile,
             workers=1,
+            allow_replays=dashboard,  # whose sample calls repeat
             sip_listen=anywhere,
             http_listen=anywhere,
         )

@@ -71,6 +71,8 @@ class Service:
             log.warning(
                 "Using %s, which this site has calibrated; calibrate %s to move.", self.profile, usual
             )
+        if settings.allow_replays:
+            log.warning("allow_replays is on: a recording of a speaker can be accepted.")
         if settings.transcripts and self.profile != "full":
             log.warning('The %s profile makes no transcripts; set profile = "full" for them.', self.profile)
 

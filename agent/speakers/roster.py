@@ -23,6 +23,7 @@ def policy_of(settings: Settings) -> Policy:
         settings.transcripts,
         settings.thorough,
         settings.learn,
+        settings.allow_replays,
     )
 
 
@@ -47,7 +48,9 @@ class Roster:
     def gallery(self) -> Gallery:
         if self._gallery is None:
             directory = self.directory
-            self._gallery = Gallery(self.engine, directory.summaries, self._detail, directory.watchlist)
+            self._gallery = Gallery(
+                self.engine, directory.summaries, self._detail, directory.watchlist, self._calls
+            )
         return self._gallery
 
     def refresh(self) -> set[str]:
@@ -61,6 +64,13 @@ class Roster:
         if (thresholds := self.gallery.thresholds) is not self._audited:
             audit_thresholds(self.store.database, self.engine.fingerprint, thresholds.kinds)
             self._audited = thresholds
+
+    def _calls(self, speaker: str) -> bytes | None:
+        try:
+            return self.store.call_fingerprints.joined(speaker)
+        except UnavailableError as error:
+            logger.warning("%s", error)
+            return None
 
     def _detail(self, speaker: str) -> bytes | None:
         try:

@@ -1,15 +1,16 @@
 """Keeps a node's workers and calls in step with the speakers in the store."""
 
 import asyncio
+import contextlib
 import logging
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from cachetools import TTLCache
 
 from ...models.errors import CallprintError
-from ...pipelines.workers.messages import SetSpeakers
+from ...pipelines.workers.messages import LoadCalls, LoadDetail, SetSpeakers
 from ...pipelines.workers.pool import WorkerPool
 from ..store import Store
 from ..store.directory import Directory
@@ -23,6 +24,7 @@ POLL_SECONDS = 0.5
 POLL_SECONDS_PER_SPEAKER = 1 / 20_000
 REST_FACTOR = 10
 DAMAGED_SECONDS = 10.0  # before a damaged voiceprint is read again
+WORKER_WAIT_SECONDS, CALLS_SECONDS = 0.02, 3.0  # for the fingerprints of a speaker's calls
 
 
 class DetailReader:
@@ -31,10 +33,34 @@ class DetailReader:
     def __init__(self, store: Store, workers: int) -> None:
         self._store = store
         self._threads = ThreadPoolExecutor(workers, "voiceprints")
+        self._call_thread = ThreadPoolExecutor(1, "call-fingerprints")
         self._resting_until = 0.0
         self._damaged = TTLCache[str, None](1000, DAMAGED_SECONDS)
+        self._reading_calls = TTLCache[str, tuple[float, Future[bytes]]](1000, 2 * CALLS_SECONDS)
 
-    async def __call__(self, speaker: str, fingerprint: str) -> bytes | None:
+    async def __call__(self, question: LoadDetail | LoadCalls) -> bytes | None:
+        if isinstance(question, LoadCalls):
+            return await self._calls(question.speaker)
+        return await self._detail(question.speaker, question.fingerprint)
+
+    async def _calls(self, speaker: str) -> bytes | None:
+        """A worker waits only a moment, and asks again. While the database is away, there are none."""
+        if earlier := self._reading_calls.pop(speaker, None):
+            started, reading = earlier
+        else:
+            started = time.monotonic()
+            reading = self._call_thread.submit(self._store.call_fingerprints.joined, speaker)
+            with contextlib.suppress(CallprintError, TimeoutError):
+                await asyncio.wait_for(asyncio.shield(asyncio.wrap_future(reading)), WORKER_WAIT_SECONDS)
+        if not reading.done() and time.monotonic() - started < CALLS_SECONDS:
+            self._reading_calls[speaker] = started, reading
+            return None
+        if reading.cancel() or not reading.done() or reading.exception():
+            log.warning("The database is away, so a call is not checked against its speaker's earlier calls")
+            return b""
+        return reading.result()
+
+    async def _detail(self, speaker: str, fingerprint: str) -> bytes | None:
         if (started := time.monotonic()) < self._resting_until or speaker in self._damaged:
             return None
         try:

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from ..settings import Settings
 from .audit import Audit
+from .call_fingerprints import CallFingerprints
 from .calls import Calls
 from .database import Database
 from .directory import Directory
@@ -35,6 +36,7 @@ class Store:
         self.database = Database(database_url or sa.URL.create("sqlite", database=str(home / "callprint.db")))
         self.audit = Audit(self.database)
         self.calls = Calls(self.database, region)
+        self.call_fingerprints = CallFingerprints(self.database, self.keyring)
         self.learning = Learning(self.database, self.keyring)
         self.privacy = Privacy(self.database, region)
         self.retention = Retention(self.database)

@@ -23,7 +23,6 @@ from .schema import calls, erasures, speakers, state, tokens
 from .speakers import find, find_or_create, update
 from .voices import active_key
 
-_OF_A_SPEAKER = (schema.numbers, schema.recordings, schema.voiceprints)
 _BLOB_BATCH = 20
 _BATCH = 500
 
@@ -119,7 +118,7 @@ def _readable(store: Store, path: Path) -> Iterator[Database]:
 
 
 def _batches(sql: sa.Connection, table: sa.Table, *which: Any) -> Iterator[list[dict[str, Any]]]:
-    size = _BLOB_BATCH if table in (schema.recordings, schema.voiceprints) else _BATCH
+    size = _BLOB_BATCH if table in schema.SEALED else _BATCH
     key = list(table.primary_key)
     query = first = table.select().where(*which).order_by(*key).limit(size)
     while rows := [dict(row) for row in sql.execute(query).mappings()]:
@@ -177,7 +176,7 @@ def _merge_speaker(
         if live:
             delete_speaker(change, row.id)
         sql.execute(speakers.insert().values(values))
-        for table in _OF_A_SPEAKER:
+        for table in schema.OF_A_SPEAKER:
             for rows in _batches(source, table, table.c.speaker == row.id):
                 sql.execute(table.insert(), rows)
         result.restored += 1

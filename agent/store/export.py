@@ -45,6 +45,8 @@ def export_speaker(store: Store, speaker: str, target: IO[bytes], *, actor: str)
         archive.writestr("record.json", to_json(record, indent=2))
         for recording in recordings:
             archive.writestr(f"recordings/{recording.id}.flac", store.voices.flac(speaker, recording.id))
+        for call, codes in store.call_fingerprints.of(speaker).items():
+            archive.writestr(f"calls/{call}.fingerprint", codes)
         for number, fingerprint in enumerate(fingerprints, 1):
             if voiceprint := store.voices.voiceprint(speaker, fingerprint):
                 archive.writestr(f"voiceprints/{number}.summary", voiceprint.summary)

@@ -41,7 +41,7 @@ class Learning:
         self._database.scrub()
         return result
 
-    def allow_all(self, named: Collection[str] = (), *, actor: str) -> int:
+    def allow_many(self, named: Collection[str] = (), *, actor: str) -> int:
         """For those named, or else for every account that was never asked. It counts them."""
         never_asked = sa.select(speakers.c.id).where(_ACCOUNT, speakers.c.learn.is_(None))
         with self._database.change() as change:

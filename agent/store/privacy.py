@@ -114,7 +114,7 @@ def erase(change: Change, speaker: str, actor: str) -> None:
 
 
 def delete_speaker(change: Change, speaker: str) -> None:
-    for table in (schema.voiceprints, recordings, schema.numbers):
+    for table in schema.OF_A_SPEAKER:
         change.sql.execute(table.delete().where(table.c.speaker == speaker))
     change.sql.execute(speakers.delete().where(speakers.c.id == speaker))
     change.sql.execute(state.update().values(needs_scrub=True))
@@ -122,6 +122,8 @@ def delete_speaker(change: Change, speaker: str) -> None:
 
 def forget_calls(sql: sa.Connection, speaker: str, *which: sa.ColumnElement[bool]) -> None:
     """Deletes the speaker's calls, and their scores from other people's."""
+    theirs = sa.select(calls.c.id).where(their_calls(speaker), *which)
+    sql.execute(schema.call_fingerprints.delete().where(schema.call_fingerprints.c.call.in_(theirs)))
     while delete_calls(sql, their_calls(speaker), *which):
         pass
     for call, event in sql.execute(

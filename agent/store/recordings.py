@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from .database import Change
 from .keys import Cipher
-from .schema import now, recordings, speakers, state, voiceprints
+from .schema import call_fingerprints, now, recordings, speakers, state, voiceprints
 from .speakers import update
 
 SAMPLE_RATE = 8000
@@ -98,6 +98,8 @@ def drop_recordings(change: Change, speaker: str, *which: sa.ColumnElement[bool]
         change.sql.execute(voiceprints.delete().where(voiceprints.c.speaker == speaker))
         emptied = {"enrolled": False, "speech_seconds": 0.0, "wrapped_key": None}
         left = change.sql.scalar(sa.select(sa.exists().where(theirs)))
+        if not left:
+            change.sql.execute(call_fingerprints.delete().where(call_fingerprints.c.speaker == speaker))
         update(change, speaker, voice_change=change.number, **({} if left else emptied))
     elif dropped:  # so that a restore does not bring them back
         change.sql.execute(speakers.update().where(speakers.c.id == speaker).values(updated_at=now()))

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 from sqlalchemy import Boolean, Column, Float, ForeignKey, LargeBinary, Table
 
-REVISION = "0002"
+REVISION = "0003"
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -105,6 +105,18 @@ voiceprints = Table(
     Column("detail", LargeBinary, nullable=False),
     Column("from_calls", LargeBinary),  # the rest of the summary, after the embedding
 )
+
+call_fingerprints = Table(
+    "call_fingerprints",
+    metadata,
+    Column("speaker", Text, ForeignKey("speakers.id"), primary_key=True),
+    Column("call", Text, primary_key=True, index=True),  # which may have left the history
+    Column("ended_at", Time, nullable=False),
+    Column("fingerprint", LargeBinary, nullable=False),
+)
+
+SEALED = (voiceprints, recordings, call_fingerprints)  # with the speaker's own key
+OF_A_SPEAKER = (*SEALED, numbers)
 
 # As last audited. Those in force are worked out from the voiceprints.
 thresholds = Table(

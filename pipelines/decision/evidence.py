@@ -9,6 +9,9 @@ from .state import Challenge
 
 NO_SAMPLES = np.empty(0, np.int16)
 EVIDENCE_SECONDS = 30  # of speech; older speech no longer counts in the embedding
+HOLD_SECONDS = 60  # with no speech, after which anyone may have the phone
+
+Lapse = Literal["hold", "noise"]
 
 
 class ScoreRequest(NamedTuple):
@@ -20,6 +23,8 @@ class ScoreRequest(NamedTuple):
     challenge: Challenge | None = None
     reduced: bool = False
     final: bool = False
+    holds: int = 0
+    enrolled: frozenset[str] = frozenset()
 
 
 class SampleRequest(NamedTuple):
@@ -42,6 +47,8 @@ class Score(NamedTuple):
     margin: float = 0.0  # added to that for an accept or a match, where the cohort is unlike the voice
     lowered: float = 0.0  # how far the site's own voices have taken the threshold under the calibration's
     frame_llr: float | None = None  # the 1996 paper's speaker score: the mean per speech frame
+    recent_llr: float | None = None  # of the latest speech alone, by its embedding
+    may_be_replay: bool = False  # the replay check has not cleared the speech yet
     claim_llr: float | None = None  # of a listed speaker: the claim's voiceprint against theirs
 
 
@@ -66,6 +73,10 @@ class Evidence(NamedTuple):
     voice_seconds: float = 0.0  # its speech
     embedding_seconds: float = 0.0  # the part of that which is behind the scores
     voice_in_doubt: bool = False
+    lapse: Lapse | None = None  # since which there has been too little speech to judge
+    holds: int = 0  # as the request said
+    replayed: bool = False
+    audio_fingerprint: bytes = b""  # of the last half second
     poor_audio: bool = False
     snr_db: float | None = None
     transcript: str | None = None

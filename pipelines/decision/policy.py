@@ -13,3 +13,4 @@ class Policy:
     transcripts: bool = False
     thorough: bool = False  # put all speech through the speaker network, even once the voice is known
     learn: bool = False  # keep the start of a call's speech, so that it can join the voiceprint
+    allow_replays: bool = False  # make no replay check

@@ -45,6 +45,8 @@ class CallState:
     since: int = 0  # evidence that began before this sample was lost
     stalled: bool = False  # audio has waited too long to be scored
     overloaded: bool = False
+    holds: int = 0  # how many times no audio has come for long
+    enrolled: frozenset[str] = frozenset()  # the speakers whom the call's own speech has enrolled
 
     challenge: Challenge | None = None
     liveness: Liveness = "unchecked"

@@ -1,5 +1,6 @@
 """The verdict on a call: one pure function of its state, the evidence and the registry."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -197,12 +198,17 @@ def _check_watchlist(state: CallState, evidence: Evidence, registry: Registry, r
     return replace(state, watchlisted=True) if found else state
 
 
+def likeliest(scores: Iterable[Score], registry: Registry) -> list[Score]:
+    """Of the speakers who could be given the match."""
+    return [score for score in scores if score.llr > 0 and score.speaker not in registry.watchlist]
+
+
 def _identify(
     state: CallState, evidence: Evidence | None, scores: list[Score], registry: Registry, rate: float
 ) -> CallState:
     """The likeliest speaker is matched at their threshold, and stays so while their LLR is positive."""
     match = None
-    others = [score for score in scores if score.llr > 0 and score.speaker not in registry.watchlist]
+    others = likeliest(scores, registry)
     if evidence is not None and others:
         best, *_ = others
         rate *= state.account_share if best.speaker == state.claim else 1

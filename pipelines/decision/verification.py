@@ -53,5 +53,12 @@ class Verification:
         """With no samples, it asks for what was already scored, against the present claim and gallery."""
         state = self.state
         return ScoreRequest(
-            samples, state.claim, sender, state.pending_challenge, self.verdict.reduced, final
+            samples,
+            state.claim,
+            sender,
+            state.pending_challenge,
+            self.verdict.reduced,
+            final,
+            state.holds,
+            state.enrolled,
         )

@@ -8,14 +8,15 @@ import soundfile
 from ...models.spectra import RATE, Samples
 
 NARROWBAND = (300, 3400)
+_REACH = 150  # samples on either side
 
 
-def band_passed(sound: np.ndarray, low_hz: float, high_hz: float, reach: int = 150) -> np.ndarray:
-    """By a windowed sinc, without its delay of `reach` samples."""
-    taps = np.arange(-reach, reach + 1)
+def band_passed(sound: np.ndarray, low_hz: float, high_hz: float) -> np.ndarray:
+    """By a windowed sinc, without its delay."""
+    taps = np.arange(-_REACH, _REACH + 1)
     low, high = (2 * hz / RATE * np.sinc(2 * hz / RATE * taps) for hz in (low_hz, high_hz))
     response = ((high - low) * np.kaiser(len(taps), 12)).astype(np.float32)
-    return np.convolve(sound.astype(np.float32), response)[reach:-reach]
+    return np.convolve(sound.astype(np.float32), response)[_REACH:-_REACH]
 
 
 def coded(samples: Samples, codec: str) -> Samples:

@@ -12,6 +12,7 @@ _BLOCKS = 12
 _LEAST_SNR_DB = 4.0
 _MOST_CLIPPED = 0.15
 _MOST_GAPS_A_BLOCK = 5.0  # about 30% of packets lost at random
+_LITTLE_SPEECH = 0.2
 _LOUD = 600.0**2  # -35 dBFS
 
 
@@ -24,13 +25,16 @@ class LineQuality:
         self._spoken = False
         self.snr_db: float | None = None
         self.poor = False
+        self.unheard = False  # the block stood well above the line's noise, and held little speech
+        self._audible = math.inf
 
     def feed(self, block: Block) -> None:
         speech = block.speech.any()
-        if self._spoken and not speech:
-            return
         samples = block.samples.reshape(-1, HOP).astype(np.float32)
         powers = np.einsum("ij,ij->i", samples, samples) / HOP
+        self.unheard = bool(block.speech.mean() < _LITTLE_SPEECH and powers.mean() > self._audible)
+        if self._spoken and not speech:
+            return
         if speech:
             if not self._spoken:
                 self._powers.clear()
@@ -47,6 +51,7 @@ class LineQuality:
             noise, signal = (
                 float(part.sum()) / len(part) for part in (levels[: len(levels) // 5 + 1], levels)
             )
+            self._audible = max(4 * noise, signal / 30)
             self.snr_db = round(10 * math.log10(max(signal / noise - 1, 0.01)), 1)
             clipped, gaps = (sum(counts) / len(counts) for counts in zip(*self._faults, strict=True))
             self.poor = bool(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...models.spectra import FRAME_RATE, Floats, Samples
-from ..decision.evidence import EVIDENCE_SECONDS
+from ..decision.evidence import EVIDENCE_SECONDS, Lapse
 from ..decision.policy import Policy
 from ..engine import Engine
 from ..frontend.blocks import BLOCK, Block, FrontEnd
@@ -17,7 +17,8 @@ from ..frontend.recognizers import Word
 from ..profiles import needs_words
 from ..systems import Segment
 from ..systems.fused import spans
-from .tracking import VoiceTrack
+from .replays import Heard, Listener
+from .tracking import Recent, VoiceTrack
 
 _KEPT_BLOCKS = 40  # of speech, on which a target that is named late is scored
 
@@ -36,6 +37,9 @@ class Statistics:
     voice_in_doubt: bool
     poor_audio: bool
     snr_db: float | None
+    recent: Recent | None
+    lapse: Lapse | None
+    heard: Heard | None  # in the last half second
 
 
 class Step(NamedTuple):
@@ -53,7 +57,7 @@ class Accumulator:
         self._all_words = policy.transcripts or policy.thorough or any(map(needs_words, engine.systems))
         self._front_end = FrontEnd(engine.gate)
         self._recognizer = engine.recognizer()
-        self._quality = LineQuality()
+        self._quality, self._listener = LineQuality(), Listener()
         self._targets: dict[Hashable, Sequence[Any]] = {}
         self._spans = spans(engine.systems.values())
         self._totals = np.zeros((0, self._spans[-1][1].stop, 2))
@@ -65,6 +69,10 @@ class Accumulator:
         """Forget the voice: someone else is known to be speaking from here on."""
         self._track = VoiceTrack(self._engine.space, self._thorough)
         self._begin_voice()
+
+    def resume(self) -> None:
+        """The call goes on after a long hold, in which it sent no audio."""
+        self._track.interrupt("hold")
 
     def set_targets(self, targets: Mapping[Any, Sequence[Any]]) -> None:
         """Accumulate for these targets, each with a model for every system, and no longer for others."""
@@ -88,7 +96,7 @@ class Accumulator:
             self._end = self._received
             yield self._step(self._front_end.finish(), final=True)
 
-    def statistics(self) -> Statistics:
+    def statistics(self, heard: Heard | None = None) -> Statistics:
         sums, counts = self._totals[..., 0], self._totals[..., 1]
         means = sums / np.where(counts > 0, counts, np.nan)
         return Statistics(
@@ -102,20 +110,23 @@ class Accumulator:
             self._track.in_doubt,
             self._quality.poor,
             self._quality.snr_db,
+            self._track.recent,
+            self._track.lapse,
+            heard,
         )
 
     def _step(self, block: Block, final: bool) -> Step:
         self._quality.feed(block)
         early = self._speech_frames - self._earlier_frames <= EVIDENCE_SECONDS * FRAME_RATE
         alignment = self._recognizer.feed(block, final, early or self._all_words)
-        if self._track.feed(block, final, self.reduced):
+        if self._track.feed(block, final, self.reduced, self._quality.unheard):
             self._begin_voice()
         self._speech_frames += int(block.speech.sum())
         segments = [segmenter(block, alignment) for segmenter in self._segmenters]
         if any(segments):
             self._kept.append(segments)
             self._accumulate(self._totals, list(self._targets.values()), segments)
-        return Step(block, final, alignment.words, self.statistics())
+        return Step(block, final, alignment.words, self.statistics(self._listener.feed(block)))
 
     def _begin_voice(self) -> None:
         self._voice_start, self._earlier_frames = self._end, self._speech_frames

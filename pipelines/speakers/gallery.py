@@ -17,7 +17,7 @@ from ..decision.registry import Registry
 from ..engine import Engine
 from ..profiles import EMBEDDING
 from .site_thresholds import SiteThresholds
-from .voiceprint import VOICE_BYTES, VOICE_SIZE, Summary, narrowband_of
+from .voiceprint import AUDIO_KEY, NARROWBAND_KEY, VOICE_BYTES, VOICE_SIZE, Summary, arrays_of
 
 _CACHED_DETAILS = 256
 
@@ -25,6 +25,7 @@ _CACHED_DETAILS = 256
 class Detail(NamedTuple):
     models: Sequence[Any]  # adapted, for each system
     narrowband: Narrowband
+    audio_fingerprint: bytes  # of the enrolled recordings
 
 
 def compare(
@@ -43,7 +44,7 @@ def compare(
 
 
 class Gallery:
-    """A snapshot: make another when the speakers change."""
+    """Make another when the speakers change, unless `learn` can take the change."""
 
     def __init__(
         self,
@@ -51,12 +52,14 @@ class Gallery:
         summaries: Mapping[str, bytes],
         load_detail: Callable[[str], bytes | None],
         watchlist: Collection[str] = (),
+        load_calls: Callable[[str], bytes | None] = lambda speaker: b"",
     ) -> None:
-        self.engine = engine
+        """`load_calls` gives the audio fingerprints of a speaker's calls. A loader's None means not yet."""
+        self.engine, self._load_calls = engine, load_calls
         self.registry = Registry(dict(summaries), {speaker for speaker in watchlist if speaker in summaries})
         self.ids = list(summaries)
         self.index = {speaker: index for index, speaker in enumerate(self.ids)}
-        voices = b"".join([summary[:VOICE_BYTES] for summary in summaries.values()])
+        voices = bytearray().join([summary[:VOICE_BYTES] for summary in summaries.values()])
         self.vectors = np.frombuffer(voices, np.float32).reshape(len(self.ids), VOICE_SIZE)
         self.watched = np.zeros(len(self.ids), bool)
         self.watched[[self.index[speaker] for speaker in self.registry.watchlist]] = True
@@ -70,24 +73,46 @@ class Gallery:
 
     @cached_property
     def thresholds(self) -> SiteThresholds:
-        return SiteThresholds.of(self.engine, self._sample)
+        return SiteThresholds.of(self.engine, self.sample)
+
+    @property
+    def sample(self) -> tuple[bytes, ...]:
+        """The summaries that the thresholds come from."""
+        return tuple(self.registry.summaries[speaker] for speaker in self._sampled)
 
     @cached_property
-    def _sample(self) -> tuple[bytes, ...]:
+    def _sampled(self) -> list[str]:
         """By the low bits of the enrolled embedding, so that no id, date or call decides who is in it."""
+        summaries = self.registry.summaries
 
-        def low_bits(summary: bytes) -> bytes:
-            return summary[VOICE_BYTES : VOICE_BYTES + 8] or summary[:8]
+        def low_bits(speaker: str) -> bytes:
+            return summaries[speaker][VOICE_BYTES : VOICE_BYTES + 8] or summaries[speaker][:8]
 
-        return tuple(heapq.nsmallest(SAMPLED_VOICES, self.registry.summaries.values(), low_bits))
+        return heapq.nsmallest(SAMPLED_VOICES, summaries, low_bits)
+
+    def learn(self, changed: Mapping[str, bytes | None]) -> bool:
+        """Takes the summaries if they differ only by what calls have taught. It leaves the thresholds."""
+        taught = {
+            speaker: summary
+            for speaker, summary in changed.items()
+            if summary and speaker in self.index
+            if np.array_equal(Summary.read(summary).enrolled, self.summary(speaker).enrolled)
+        }
+        if len(taught) < len(changed):
+            return False
+        for speaker, summary in taught.items():
+            self.registry.summaries[speaker] = summary
+            self.vectors[self.index[speaker]] = Summary.read(summary).voice
+            self._details.pop(speaker, None)
+        return True
 
     def summary(self, speaker: str) -> Summary:
         return Summary.read(self.registry.summaries[speaker])
 
     def with_engine(self, engine: Engine) -> "Gallery":
         """The same speakers and loaded models, for an engine that reads the same voiceprints."""
-        other = copy.copy(self)
-        other.engine, other.thresholds = engine, SiteThresholds.of(engine, self._sample)
+        thresholds, other = SiteThresholds.of(engine, self.sample), copy.copy(self)
+        other.engine, other.thresholds = engine, thresholds
         return other
 
     def resemblance(self, speaker: str, other: str) -> float:
@@ -118,5 +143,13 @@ class Gallery:
     def detail(self, speaker: str) -> Detail | None:
         """None while it cannot be had."""
         if speaker not in self._details and (detail := self._load_detail(speaker)) is not None:
-            self._details[speaker] = Detail(self.engine.load(detail), narrowband_of(detail))
+            arrays = arrays_of(detail)
+            narrowband, audio = Narrowband(*arrays[NARROWBAND_KEY]), arrays[AUDIO_KEY].tobytes()
+            self._details[speaker] = Detail(self.engine.load(detail), narrowband, audio)
         return self._details.get(speaker)
+
+    def stored_audio(self, speaker: str) -> bytes | None:
+        """The audio fingerprints of their recordings and latest calls. None while they cannot be had."""
+        if (detail := self.detail(speaker)) is None or (calls := self._load_calls(speaker)) is None:
+            return None
+        return detail.audio_fingerprint + calls

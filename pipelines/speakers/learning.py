@@ -1,6 +1,5 @@
 """What calls add to a voiceprint. It needs no model, as each call brings its own embedding."""
 
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -8,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .voiceprint import NARROWBAND_KEY, Summary, Voiceprint, narrowband_of
+from ...models.cohort import pooled
+from .voiceprint import NARROWBAND_KEY, Summary, Voiceprint, arrays_of, narrowband_of
 
 MOST_LEARNED = 4  # recordings
 _ENROLLED_SECONDS = 25  # the weight of the enrolled speech, beside each learned recording's seconds
@@ -45,7 +45,7 @@ def learn(voiceprint: Voiceprint, new: Learned) -> tuple[Voiceprint, int | None]
 
     Of the two that are most alike, the older goes, so that those which stay are of different days and lines.
     """
-    rows = np.load(io.BytesIO(voiceprint.detail)).get(_KEY, ())
+    rows = arrays_of(voiceprint.detail).get(_KEY, ())
     learned = [*(Learned(row[:-1], float(row[-1])) for row in rows), new]
     enrolled = Summary.read(voiceprint.summary).enrolled
     embeddings = np.array([*(each.voice for each in learned), enrolled])[:, :-1]
@@ -60,19 +60,16 @@ def with_learned(voiceprint: Voiceprint, learned: Sequence[Learned]) -> Voicepri
     """With these recordings, and no others, beside the enrolled speech."""
     summary = Summary.read(voiceprint.summary)
 
-    def pooled(enrolled: NDArray[np.float32]) -> NDArray[np.float32]:
-        voices, seconds = zip(Learned(enrolled, _ENROLLED_SECONDS), *learned, strict=True)
-        voice = np.average(voices, 0, seconds).astype(np.float32)
-        voice[:-1] /= np.linalg.norm(voice[:-1])
-        return voice
+    def joined(enrolled: NDArray[np.float32]) -> NDArray[np.float32]:
+        return pooled(*zip(Learned(enrolled, _ENROLLED_SECONDS), *learned, strict=True))
 
     narrow = narrowband_of(voiceprint.detail)
     arrays = {
         _KEY: np.array([np.append(*each) for each in learned], np.float32),
-        NARROWBAND_KEY: np.array(narrow._replace(voice=pooled(narrow.enrolled))),
+        NARROWBAND_KEY: np.array(narrow._replace(voice=joined(narrow.enrolled))),
     }
     return replace(
-        voiceprint.with_arrays(arrays), summary=summary._replace(voice=pooled(summary.enrolled)).to_bytes()
+        voiceprint.with_arrays(arrays), summary=summary._replace(voice=joined(summary.enrolled)).to_bytes()
     )
 
 

@@ -104,6 +104,8 @@ def evidence_of(statistics: Statistics, calibration: Calibration) -> Evidence:
         voice_seconds=statistics.voice_seconds,
         embedding_seconds=statistics.embedding_seconds,
         voice_in_doubt=statistics.voice_in_doubt,
+        lapse=statistics.lapse,
+        audio_fingerprint=statistics.heard.to_bytes() if statistics.heard else b"",
         poor_audio=statistics.poor_audio,
         snr_db=statistics.snr_db,
         reject_at=calibration.reject_at,

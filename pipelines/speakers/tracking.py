@@ -8,8 +8,8 @@ import numpy as np
 from ...models.cohort import steadiness_of, voice_of
 from ...models.embedding import unit
 from ...models.spectra import FRAME_RATE, Floats
-from ..decision.evidence import EVIDENCE_SECONDS
-from ..frontend.blocks import Block
+from ..decision.evidence import EVIDENCE_SECONDS, HOLD_SECONDS, Lapse
+from ..frontend.blocks import BLOCK_FRAMES, Block
 from ..systems.embedding import CHUNK, Chunk, Chunker, VoiceSpace
 
 # Frames at which a part of a chunk is scored, so as to answer soon.
@@ -19,6 +19,8 @@ _KNOWN_CHUNKS = 6
 _SKIPPED_FRAMES, _SKIPPED_WHEN_REDUCED = FRAME_RATE, 4 * FRAME_RATE
 
 _DOUBT = 0.06
+_UNJUDGED_BLOCKS = 9  # a second of speech waits no longer than this for its chunk to fill
+_HOLD_BLOCKS, _UNHEARD_BLOCKS = round(HOLD_SECONDS * FRAME_RATE / BLOCK_FRAMES), 8
 
 
 class _Limits(NamedTuple):
@@ -28,6 +30,14 @@ class _Limits(NamedTuple):
 
 
 _LIMITS = {"campplus": _Limits(0.7, 0.27, 0.63), "speaker": _Limits(0.55, 0.15, 0.5)}
+
+
+class Recent(NamedTuple):
+    """The latest speech that has been through the network."""
+
+    voice: Floats
+    seconds: float
+    similarity: float
 
 
 class VoiceTrack:
@@ -41,13 +51,29 @@ class VoiceTrack:
         self._cusum = 0.0
         self.vector: Floats | None = None
         self.seconds = 0.0  # of speech behind `vector`
+        self.recent: Recent | None = None
+        self.lapse: Lapse | None = None  # why `recent` is out of date
+        self._spoken: deque[Block] = deque(maxlen=2 * _UNJUDGED_BLOCKS)
+        self._unjudged_frames = self._unjudged_blocks = self._silent_blocks = self._unheard_blocks = 0
 
-    def feed(self, block: Block, final: bool = False, reduced: bool = False) -> bool:
-        """Whether the voice has changed. If so, only the newest chunk is kept."""
+    def interrupt(self, lapse: Lapse) -> None:
+        """Nothing that was said before speaks for the voice from here on."""
+        self.lapse = lapse
+        self._spoken.clear()
+        self._unjudged_frames = self._unjudged_blocks = self._silent_blocks = self._unheard_blocks = 0
+
+    def feed(self, block: Block, final: bool = False, reduced: bool = False, unheard: bool = False) -> bool:
+        """Whether the voice has changed. If so, only the newest chunk is kept.
+
+        `unheard` says that the block is as loud as speech, though little of it was taken for that.
+        """
+        self._count(block, unheard)
         before = len(self._chunks) * CHUNK + self._chunker.waiting
         chunk, changed = self._chunker.feed(block), False
         if chunk is not None:
             vector = self._space.vector([chunk])
+            if self.lapse is None or self._unjudged_frames >= CHUNK:
+                self._judge(vector, CHUNK)
             changed = self._is_another(vector)
             if changed:
                 self._chunks.clear()
@@ -61,7 +87,37 @@ class VoiceTrack:
         after = before + int(block.speech.sum())
         if not known and (final or any(before < early <= after for early in _EARLY_FRAMES)):
             self._pool(self._chunker.remainder())
+        if self._unjudged_frames >= FRAME_RATE and self._is_due(reduced):
+            frames = min(CHUNK, sum(int(each.speech.sum()) for each in self._spoken))
+            whole = self.recent is None and self.lapse is None and self.vector is not None
+            self._judge(
+                self.vector[:-1] if whole else self._space.vector([self._chunker.latest(self._spoken)]),
+                frames,
+            )
         return changed
+
+    def _count(self, block: Block, unheard: bool) -> None:
+        if frames := int(block.speech.sum()):
+            self._spoken.append(block)
+        self._unjudged_frames += frames
+        self._unjudged_blocks += self._unjudged_frames > 0
+        self._silent_blocks = 0 if frames else self._silent_blocks + 1
+        self._unheard_blocks += unheard
+        if self.recent and self._silent_blocks >= _HOLD_BLOCKS:
+            self.interrupt("hold")
+        elif self.recent and not self.lapse and self._unheard_blocks >= _UNHEARD_BLOCKS:
+            self.interrupt("noise")
+
+    def _is_due(self, reduced: bool) -> bool:
+        """Whether the speech that has not been judged is worth a run of the network of its own."""
+        if self.recent is None or self.lapse or self.recent.similarity < self._limits.usual:
+            return True
+        return self._unjudged_blocks >= _UNJUDGED_BLOCKS * (1 + reduced)
+
+    def _judge(self, vector: Floats, frames: int) -> None:
+        alike = similarity(vector, np.array(self._trusted)) if self._trusted else 1.0
+        self.recent, self.lapse = Recent(voice_of(vector, 0), frames / FRAME_RATE, alike), None
+        self._unjudged_frames = self._unjudged_blocks = self._unheard_blocks = 0
 
     @property
     def in_doubt(self) -> bool:

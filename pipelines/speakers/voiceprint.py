@@ -1,6 +1,7 @@
 """What goes into an enrollment, and what comes out of it."""
 
 import io
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -12,7 +13,8 @@ from ...models.cohort import Narrowband
 MIN_SPEECH_SECONDS = 5.0
 VOICE_SIZE = 193  # an embedding of either network, and its steadiness
 VOICE_BYTES = 4 * VOICE_SIZE
-NARROWBAND_KEY = "narrowband.voices"
+CALL_BYTES, SPEAKER_BYTES = 120_000, 240_000  # of calls' audio fingerprints: five and ten minutes of speech
+NARROWBAND_KEY, AUDIO_KEY = "narrowband.voices", "audio.fingerprint"
 
 
 @dataclass(frozen=True)
@@ -31,13 +33,21 @@ class Voiceprint:
     detail: bytes  # the adapted models, loaded for claimed and shortlisted speakers
     speech_seconds: float  # as enrolled
 
-    def with_arrays(self, arrays: dict[str, NDArray[np.float32]]) -> Self:
-        np.savez(detail := io.BytesIO(), **{**np.load(io.BytesIO(self.detail)), **arrays})
+    @property
+    def audio_fingerprint(self) -> bytes:
+        return arrays_of(self.detail)[AUDIO_KEY].tobytes()
+
+    def with_arrays(self, arrays: Mapping[str, np.ndarray]) -> Self:
+        np.savez(detail := io.BytesIO(), **{**arrays_of(self.detail), **arrays})
         return replace(self, detail=detail.getvalue())
 
 
+def arrays_of(detail: bytes) -> Mapping[str, np.ndarray]:
+    return np.load(io.BytesIO(detail))
+
+
 def narrowband_of(detail: bytes) -> Narrowband:
-    return Narrowband(*np.load(io.BytesIO(detail))[NARROWBAND_KEY])
+    return Narrowband(*arrays_of(detail)[NARROWBAND_KEY])
 
 
 class Summary(NamedTuple):

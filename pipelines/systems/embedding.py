@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -94,6 +95,12 @@ class Chunker:
         if self._frames is None or self.waiting < CHUNK // 10:
             return None
         return self._pool(self._frames, self.waiting)
+
+    def latest(self, blocks: Sequence[Block]) -> Chunk:
+        """The moments of at most a chunk at the end of these blocks, whether or not they were skipped."""
+        later = np.cumsum([0, *(block.speech.sum() for block in reversed(blocks))])[-2::-1]
+        frames = np.concatenate([*map(self._embedder.bands, compress(blocks, later < CHUNK))])[-CHUNK:]
+        return self._pool(frames, len(frames))
 
     def _pool(self, frames: Floats, fresh: int) -> Chunk:
         return self._embedder.pool(frames - self._channel.value, fresh)

@@ -84,8 +84,8 @@ class GetSample(Question[CallSample | None]):
 
 
 @dataclass(frozen=True)
-class GetThresholds(Question[Sequence[KindThreshold]]):
-    pass
+class GetThresholds(Question[Sequence[KindThreshold] | None]):
+    """The answer is None while they are being measured."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,13 @@ class LoadDetail(Question[bytes | None]):
 
     speaker: str
     fingerprint: str
+
+
+@dataclass(frozen=True)
+class LoadCalls(Question[bytes | None]):
+    """Likewise, the audio fingerprints of a speaker's calls. None asks the worker to try again."""
+
+    speaker: str
 
 
 Notice = SetSpeakers | Open | Close

@@ -25,6 +25,7 @@ from .messages import (
     Close,
     GetSample,
     GetThresholds,
+    LoadCalls,
     LoadDetail,
     Notice,
     Open,
@@ -41,10 +42,11 @@ log = logging.getLogger(__name__)
 
 HUNG_SECONDS = 60.0
 RESPAWN_SECONDS = 1.0
+MEASURING_SECONDS = 0.05
 
 R = TypeVar("R")
 Channel = tuple[asyncio.StreamReader, asyncio.StreamWriter]
-DetailLoader = Callable[[str, str], Awaitable[bytes | None]]  # by speaker and fingerprint
+DetailLoader = Callable[[LoadDetail | LoadCalls], Awaitable[bytes | None]]
 
 
 async def _receive(reader: asyncio.StreamReader) -> Any:
@@ -56,8 +58,7 @@ async def _give_details(channel: Channel, load_detail: DetailLoader) -> None:
     reader, writer = channel
     with contextlib.closing(writer), contextlib.suppress(asyncio.IncompleteReadError, OSError):
         while True:
-            question: LoadDetail = await _receive(reader)
-            writer.write(encode(await load_detail(question.speaker, question.fingerprint)))
+            writer.write(encode(await load_detail(await _receive(reader))))
 
 
 class _Worker:
@@ -239,9 +240,11 @@ class WorkerPool:
 
     async def thresholds(self) -> Sequence[KindThreshold]:
         """Those that a call would get now. Raises SessionLost."""
-        if not (alive := self._alive()):
-            raise SessionLost("no worker is running")
-        return await alive[0].ask(GetThresholds())
+        while alive := self._alive():
+            if (kinds := await alive[0].ask(GetThresholds())) is not None:
+                return kinds
+            await asyncio.sleep(MEASURING_SECONDS)
+        raise SessionLost("no worker is running")
 
     async def catch_up(self) -> None:
         """Returns once every worker has done all that it was told."""

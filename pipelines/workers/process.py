@@ -7,6 +7,7 @@ import signal
 import socket
 import sys
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from cachetools import LRUCache
@@ -18,11 +19,13 @@ from ..engine import Engine
 from ..profiles import Profile
 from ..session import Session
 from ..speakers.gallery import Gallery
+from ..speakers.site_thresholds import SiteThresholds
 from .messages import (
     HEADER_BYTES,
     Close,
     GetSample,
     GetThresholds,
+    LoadCalls,
     LoadDetail,
     Open,
     Ping,
@@ -63,19 +66,23 @@ class _Host:
         self._details = LRUCache[str, bytes](KEPT_DETAILS)
         self._sessions: dict[int, tuple[Profile, Session]] = {}
         self._outdated: set[int] = set()
+        self._measurer = ThreadPoolExecutor(1, "thresholds")
+        self._measuring: dict[Profile, Future[SiteThresholds]] = {}
 
     def handle(self, message: object) -> object:
         match message:
             case ScoreAudio(key, request):
                 return self._session(key).score(request)
             case Open(key, profile, start):
+                self._take_thresholds()
                 self._sessions[key] = profile, Session(self._galleries[profile], self._policy, start)
             case Close(key):
                 self._sessions.pop(key, None)
             case GetSample(key, request):
                 return self._session(key).sample(request)
             case GetThresholds():
-                return self._galleries[self._engine.profile].thresholds.kinds
+                self._take_thresholds()
+                return None if self._measuring else self._galleries[self._engine.profile].thresholds.kinds
             case SetSpeakers():
                 self._set_speakers(message)
             case Start():
@@ -97,7 +104,12 @@ class _Host:
         change.apply(self._summaries)
         for speaker in change.changed.keys() & self._details.keys():
             del self._details[speaker]
-        gallery = Gallery(self._engine, self._summaries, self._detail, change.watchlist)
+        gallery = self._galleries[self._engine.profile]
+        if gallery.registry.watchlist == set(change.watchlist) and gallery.learn(change.changed):
+            self._outdated = set(self._sessions)
+            self._measure(gallery.sample)
+            return
+        gallery = Gallery(self._engine, self._summaries, self._detail, change.watchlist, self._calls)
         # This loads the models that every call needs, while the database is there to give them.
         request = self._warm_up
         if self._has_scored or not gallery.ids:  # scoring a speaker is compiled on first use
@@ -105,6 +117,20 @@ class _Host:
         Session(gallery, self._policy).score(request)
         self._has_scored |= bool(gallery.ids)
         self._take(gallery)
+
+    def _measure(self, sample: tuple[bytes, ...]) -> None:
+        """On a thread, so that no call waits. Until then, new calls get the earlier thresholds."""
+        self._take_thresholds()
+        for earlier in self._measuring.values():
+            earlier.cancel()
+        self._measuring = {
+            engine.profile: self._measurer.submit(SiteThresholds.of, engine, sample)
+            for engine in self._engines
+        }
+
+    def _take_thresholds(self) -> None:
+        for profile in [profile for profile, measuring in self._measuring.items() if measuring.done()]:
+            self._galleries[profile].thresholds = self._measuring.pop(profile).result()
 
     def _session(self, key: int) -> Session:
         profile, session = self._sessions[key]
@@ -115,7 +141,7 @@ class _Host:
 
     def _take(self, gallery: Gallery) -> None:
         self._galleries = {engine.profile: gallery.with_engine(engine) for engine in self._engines}
-        self._outdated = set(self._sessions)
+        self._outdated, self._measuring = set(self._sessions), {}
 
     def _cost(self, profile: Profile) -> float:
         gallery = self._galleries[profile]
@@ -130,6 +156,10 @@ class _Host:
             if detail := self._node.receive():
                 self._details[speaker] = detail
         return self._details.get(speaker)
+
+    def _calls(self, speaker: str) -> bytes | None:
+        self._node.send(LoadCalls(speaker))
+        return self._node.receive()
 
 
 def main() -> None:

@@ -22,6 +22,7 @@ from callprint.agent.store import Store
 from callprint.agent.store.calls import CallFilter
 from callprint.agent.store.schema import voiceprints
 from callprint.models.shipped import SHIPPED
+from callprint.pipelines.workers.messages import LoadDetail
 
 
 async def test_two_nodes_act_as_one_and_outlast_redis(voices, tmp_path):
@@ -188,4 +189,7 @@ async def test_a_damaged_voiceprint_holds_up_no_other(tmp_path):
             sql.execute(voiceprints.update().where(voiceprints.c.speaker == "bob").values(detail=bytes(64)))
         read = DetailReader(store, 1)
         for _ in range(3):
-            assert [await read(speaker, MODELS) for speaker in ("bob", "alice")] == [None, b"detail of alice"]
+            assert [await read(LoadDetail(speaker, MODELS)) for speaker in ("bob", "alice")] == [
+                None,
+                b"detail of alice",
+            ]

@@ -166,7 +166,7 @@ def test_only_a_new_voice_or_an_admin_turns_learning_on(store):
     for speaker in ("earlier", "unwilling"):
         enroll(store, speaker, seed=1, replace=speaker == "unwilling")
     assert [each.learn for each in store.speakers.search().items] == [True, False, False]
-    assert store.learning.allow_all(actor="admin") == 1
+    assert store.learning.allow_many(actor="admin") == 1
     assert [each.learn for each in store.speakers.search().items] == [True, True, False]
 
 
@@ -258,9 +258,9 @@ def test_only_the_latest_vouched_calls_wait(store):
 def test_consent_is_recorded_for_all_who_are_named_or_for_none(store):
     enroll(store, learn=False)
     with pytest.raises(NotFoundError):
-        store.learning.allow_all(["alice", "typo"], actor="admin")
+        store.learning.allow_many(["alice", "typo"], actor="admin")
     assert not store.speakers.get("alice").learn
-    assert store.learning.allow_all(["alice", "alice"], actor="admin") == 1
+    assert store.learning.allow_many(["alice", "alice"], actor="admin") == 1
     assert store.speakers.get("alice").learn
 
 
