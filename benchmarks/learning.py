@@ -61,6 +61,7 @@ class Case(NamedTuple):
     enrolled: int | None = None
     identify: bool = False
     also_enrolled: Mapping[str, Voiceprint] = {}
+    repeats: bool = False  # its traffic has the same recordings many times, which stand for fresh calls
 
 
 def split(observed: Observed) -> tuple[list[Row], Observed]:
@@ -79,7 +80,9 @@ def judge(engine: Engine, title: str, cases: Sequence[Case]) -> None:
     def run(case: Case) -> tuple[list[str], dict[str, float]]:
         observed, count = case.observed, len(case.observed.targets)
         everyone = replace(observed, voiceprints={**observed.voiceprints, **case.also_enrolled})
-        accounts = live_accounts(engine, Policy(learn=True), everyone, case.traffic, case.enrolled)
+        accounts = live_accounts(
+            engine, Policy(learn=True, allow_replays=case.repeats), everyone, case.traffic, case.enrolled
+        )
         accounts = accounts._replace(
             **{name: getattr(accounts, name)[:count] for name in ("voiceprints", "members", "shifts")}
         )
@@ -121,7 +124,12 @@ def abuse(engine: Engine, observed: Observed) -> Iterator[Case]:
     own = [row for row in traffic if row.speaker == traffic[0].speaker]
     rings = [own[at % len(own)] for at in range(500)]
     rings = [row if at % 2 else posing(row) for at, row in enumerate(rings)]
-    yield Case("One person rings 500 times, every other time as someone else", judged, [*rings, *traffic])
+    yield Case(
+        "One person rings 500 times, every other time as someone else",
+        judged,
+        [*rings, *traffic],
+        repeats=True,
+    )
     mixed = [posing(row) if at % 10 == 0 else row for at, row in enumerate(traffic)]
     yield Case("One call in ten is an impostor's", judged, mixed)
     parts = [part for row in own for part in np.array_split(read_audio(row.path), -(-19 // len(own)))]
@@ -130,7 +138,10 @@ def abuse(engine: Engine, observed: Observed) -> Iterator[Case]:
 
 
 def cost(profile: Profile, models: Path, observed: Observed, seconds: float) -> list[str]:
-    """Every call is new to its account, so each that is accepted is stored, learned and counted."""
+    """Every call is new to its account, so each that is accepted is stored, learned and counted.
+
+    The long ones repeat their speech, so there is no replay check.
+    """
     spent = Counter[str]()
 
     @contextmanager
@@ -142,7 +153,7 @@ def cost(profile: Profile, models: Path, observed: Observed, seconds: float) -> 
     calls = list({row.speaker: row for row in observed.calls}.values())
     with (
         tempfile.TemporaryDirectory() as home,
-        Verifier(home=home, models=models, profile=profile) as verifier,
+        Verifier(home=home, models=models, profile=profile, allow_replays=True) as verifier,
     ):
         roster, store, fingerprint = verifier.roster, verifier.store, verifier.engine.fingerprint
         for speaker, made in observed.voiceprints.items():

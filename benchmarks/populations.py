@@ -75,7 +75,9 @@ def results(engine: Engine, others: Sequence[bytes], rows: dict[str, list[Row]])
         site = Gallery(
             engine, {str(at): each for at, each in enumerate(summaries)}, lambda _: None
         ).thresholds
-        accounts = Accounts(list(whole.voiceprints.values()), site.cohort, shifts=site.shifts(whole.vectors))
+        accounts = cases[0][1]._replace(
+            cohort=site.cohort, members=1.0, shifts=site.shifts(whole.vectors), same_gender=1.0
+        )
         cases.append((whole, accounts))
     return list(in_parallel(lambda at: accepted(engine, *cases[at]), range(len(cases)), "Judging"))
 

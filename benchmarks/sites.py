@@ -64,7 +64,7 @@ class Sites:
         """For a site with `speakers` enrolled, among them whoever makes the first so many calls."""
         enrollments = self.enrollments[:calls]
         real = self._folder / f"{profile}-{len(enrollments)}"
-        common = {"models": self.models, "profile": profile}
+        common = {"models": self.models, "profile": profile, "allow_replays": True}  # the calls repeat
         with Verifier(home=real, **common) as verifier:
             engine, voices = verifier.engine, verifier.store.voices
             for row in enrollments:

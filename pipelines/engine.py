@@ -29,7 +29,7 @@ from .systems.frames import FrameSystem
 
 log = logging.getLogger(__name__)
 
-_VOICEPRINT_VERSION = 2  # of what is derived from the speech; a new one has every voiceprint rebuilt
+_VOICEPRINT_VERSION = 3  # of what is derived from the speech; a new one has every voiceprint rebuilt
 
 
 def _file(name: str) -> Any:

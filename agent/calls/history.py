@@ -18,7 +18,7 @@ from ..store.keys import DamagedError
 log = logging.getLogger(__name__)
 
 MAX_WAITING = 10_000
-MAX_WAITING_SPEECH = 100
+MAX_WAITING_SPEECH, MAX_WAITING_FINGERPRINTS = 100, 1000
 LOOKUP_SECONDS = 2.0
 MAX_POINTS = 240
 RETRY_SECONDS = 2.0
@@ -54,6 +54,7 @@ class _Ended(NamedTuple):
     timeline: list[Point]
     summary: CallSummary
     sample: CallSample | None
+    audio_fingerprint: bytes
 
 
 class History:
@@ -68,13 +69,21 @@ class History:
         self._idle.set()
 
     def record(
-        self, event: Event, timeline: Timeline, summary: CallSummary, sample: CallSample | None = None
+        self,
+        event: Event,
+        timeline: Timeline,
+        summary: CallSummary,
+        sample: CallSample | None = None,
+        audio_fingerprint: bytes = b"",
     ) -> None:
         if len(self._waiting) >= MAX_WAITING:
             log.error("Call %s is lost to the history: too many are waiting", event["call_id"])
             return
-        sample = sample if len(self._waiting) < MAX_WAITING_SPEECH else None
-        self._waiting.append(_Ended(event, timeline.points, summary, sample))
+        if len(self._waiting) >= MAX_WAITING_SPEECH:
+            sample = None
+        if len(self._waiting) >= MAX_WAITING_FINGERPRINTS:
+            audio_fingerprint = b""
+        self._waiting.append(_Ended(event, timeline.points, summary, sample, audio_fingerprint))
         self._idle.clear()
         self._work.set()
 
@@ -122,3 +131,6 @@ class History:
             with contextlib.suppress(DamagedError):
                 self._store.learning.hold(call.event["call_id"], call.sample)
         self._store.calls.record(call.event, call.timeline, call.summary)
+        recognized = call.summary.recognized | ({call.sample.speaker} if call.sample else set())
+        if recognized and call.audio_fingerprint:
+            self._store.call_fingerprints.remember(call.event["call_id"], recognized, call.audio_fingerprint)

@@ -121,7 +121,9 @@ class LiveCall:
         progress = self.event["enrollment"]
         if sample and progress and (progress["state"] == "enrolled" or progress["speaker"] != sample.speaker):
             sample = None  # its speech is stored already, or an operator has called it someone else's
-        self._context.history.record(self.event, self.timeline, self.reporter.summary, sample)
+        self._context.history.record(
+            self.event, self.timeline, self.reporter.summary, sample, bytes(self.scoring.audio_fingerprint)
+        )
 
     async def until(self, condition: Callable[[Event], object]) -> Event:
         while not condition(self.event):
@@ -167,6 +169,8 @@ class LiveCall:
             raise CallError("this call is already enrolling a speaker")
         if refusal := _why_not_enroll(self.reporter.state):
             raise CallError(refusal)
+        state = self.reporter.state
+        self.reporter.change(replace(state, enrolled=state.enrolled | {request.speaker}))
         self._enrollment.begin(replace(request, call=self.event["call_id"]), self.scoring.received / RATE)
 
     async def _follow_source(self) -> None:

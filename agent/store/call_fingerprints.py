@@ -23,7 +23,7 @@ class CallFingerprints:
     def remember(self, call: str, recognized: Collection[str], fingerprint: bytes) -> None:
         """Only of a call that is in the history, which an erasure keeps it out of. The oldest make room."""
         column = call_fingerprints.c
-        holders = sa.select(*speakers.c["id", "wrapped_key"], calls.c.ended_at).where(
+        holders = sa.select(speakers.c.id, speakers.c.wrapped_key, calls.c.ended_at).where(
             speakers.c.id.in_(recognized), speakers.c.enrolled, ~speakers.c.opted_out
         )
         with self._database.change() as change:

@@ -33,6 +33,7 @@ class CallSummary:
         self.verdicts: dict[tuple[str, str], None] = {}
         """Each claim with each decision that it got, the latest last."""
         self.scored: set[str] = set()
+        self.recognized: set[str] = set()  # by an accept or a match, at any point
         self.suspect = False
         self.add(first)
 
@@ -43,6 +44,9 @@ class CallSummary:
             verdict = event["claim"], event["decision"]
             self.verdicts.pop(verdict, None)
             self.verdicts[verdict] = None
+        self.recognized |= {event["match"], event["claim"] if event["decision"] == "accept" else None} - {
+            None
+        }
         if event["llr"] is not None:
             self.scored.add(event["claim"])
         self.suspect |= not FRAUD_ALERTS.isdisjoint(event["alerts"])
@@ -239,9 +243,8 @@ def _note_verdicts(
             decision=decision,
             alerts=last["alerts"],
         )
-    accepted = {claim for claim, decision in summary.verdicts if decision == "accept"}
-    if not summary.suspect and (recognized := (accepted | {last["match"]}) - {None}):
-        sql.execute(speakers.update().where(speakers.c.id.in_(recognized)).values(last_used_at=now()))
+    if not summary.suspect and summary.recognized:
+        sql.execute(speakers.update().where(speakers.c.id.in_(summary.recognized)).values(last_used_at=now()))
 
 
 def _newest_first(which: CallFilter) -> sa.Select[Any]:

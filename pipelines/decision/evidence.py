@@ -47,7 +47,7 @@ class Score(NamedTuple):
     margin: float = 0.0  # added to that for an accept or a match, where the cohort is unlike the voice
     lowered: float = 0.0  # how far the site's own voices have taken the threshold under the calibration's
     frame_llr: float | None = None  # the 1996 paper's speaker score: the mean per speech frame
-    recent_llr: float | None = None  # of the latest speech alone, by its embedding
+    supported: bool = True  # by the latest speech alone
     may_be_replay: bool = False  # the replay check has not cleared the speech yet
     claim_llr: float | None = None  # of a listed speaker: the claim's voiceprint against theirs
 

@@ -8,6 +8,7 @@ from .evidence import EVIDENCE_SECONDS, Evidence, Score
 
 _FIRST_SHARE = 0.8
 _STRANGERS_MATCHED = 10  # the share of strangers given a match or a watchlist alert, in false-accept rates
+_LAPSE = 1.25
 _CHALLENGE_LENIENCY = 20  # a few digits are too little speech for the call's own rate
 
 
@@ -37,6 +38,11 @@ def claim_threshold(score: Score, evidence: Evidence, rate: float, attempt: int)
     """A long call renews its evidence, and each renewal is another chance to cross."""
     renewals = max(1, evidence.voice_seconds / EVIDENCE_SECONDS)
     return at_rate(score.threshold + score.margin, evidence.tail, rate * attempt_share(attempt) / renewals)
+
+
+def lapse_threshold(score: Score, evidence: Evidence, rate: float) -> float:
+    """Under this, what was earned at the rate is lost. A lucky moment's LLR soon falls so far."""
+    return max(0, at_rate(score.threshold + score.margin, evidence.tail, rate) - _LAPSE)
 
 
 def identification_threshold(score: Score, evidence: Evidence, rate: float, voice: int, among: int) -> float:

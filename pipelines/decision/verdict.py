@@ -51,30 +51,38 @@ def decide(
         state = _follow_voice(_judge_answer(state, present, registry, rate), present)
     if evidence is not None:
         state = _check_watchlist(state, evidence, registry, rate)
+        if evidence.replayed and not state.replayed:
+            state = replace(state, replayed=True)
     state = _identify(state, present, scores, registry, rate)
     state, accept_at = _test_claim(state, present, claimed, rate)
 
     distrust = _distrust(state, present, registry)
     decision, reason = _unscored(state, evidence, claimed, registry) or (state.decision, None)
     scored = present if claimed and decision == state.decision and reason is None else None
-    withheld = distrust or _withheld(state, registry)
-    if scored and decision == "undecided":
-        reason = (withheld if state.assurance else None) or scored.doubt or "not enough evidence"
+    withheld = distrust or _withheld(state, registry) or _lapsed(state, present, claimed)
+    if scored and claimed and decision == "undecided":
+        unchecked = claimed.may_be_replay and claimed.llr >= (accept_at or 0)
+        reason = (
+            (withheld if state.assurance or state.replayed or claimed.llr >= (accept_at or 0) else None)
+            or scored.doubt
+            or ("the replay check needs more speech" if unchecked else "not enough evidence")
+        )
     elif decision == "accept" and withheld:
         decision, reason = "undecided", withheld
 
     def may_be_named(speaker: str) -> bool:
         return decision != "opted_out" and registry.standing(speaker) == "enrolled"
 
-    match = (
-        state.match.speaker if state.match and not distrust and may_be_named(state.match.speaker) else None
-    )
+    matched = next((s for s in scores if state.match and s.speaker == state.match.speaker), None)
+    match = None
+    if matched and may_be_named(matched.speaker) and not (distrust or _lapsed(state, present, matched)):
+        match = matched.speaker
     shown = (s for s in scores[:CANDIDATES] if s.speaker in registry.watchlist or may_be_named(s.speaker))
     return state, Verdict(
         decision,
         reason,
         state.assurance if scored and not withheld else None,
-        claimed.llr if scored and claimed else None,
+        (min(claimed.llr, 0) if state.replayed else claimed.llr) if scored and claimed else None,
         accept_at if scored else None,
         scored.reject_at if scored else None,
         scored.systems if scored else (),
@@ -121,6 +129,8 @@ def _distrust(state: CallState, evidence: Evidence | None, registry: Registry) -
         return "the voice may be on the watchlist"
     if registry.unscored_watchlist or (evidence and not registry.watchlist.isdisjoint(evidence.unreadable)):
         return "a listed voice cannot be checked yet"
+    if state.replayed:
+        return "the audio is a replay"
     if state.detected:
         return "the site's detector raised an alert"
     if state.stalled:
@@ -135,6 +145,22 @@ def _withheld(state: CallState, registry: Registry) -> str | None:
     if state.liveness not in ("unchecked", "passed"):
         return f"challenge {state.liveness}"
     return None
+
+
+def _lapsed(state: CallState, evidence: Evidence | None, score: Score | None) -> str | None:
+    """Why what the voice has earned may not be owed to whoever is speaking now."""
+    if evidence is None or score is None:
+        return None
+    if evidence.lapse == "hold" or evidence.holds != state.holds:
+        return "no speech since a long hold"
+    if evidence.lapse == "noise" or evidence.poor_audio:
+        return "the latest speech is too poor to judge"
+    return None if score.supported else "the latest speech does not support the claim"
+
+
+def _may_earn(state: CallState, evidence: Evidence, score: Score) -> bool:
+    """Whether an LLR at its threshold would be believed just now."""
+    return not (evidence.doubt or state.replayed or score.may_be_replay or _lapsed(state, evidence, score))
 
 
 def _alerts(state: CallState, evidence: Evidence | None, registry: Registry) -> tuple[str, ...]:
@@ -206,16 +232,17 @@ def likeliest(scores: Iterable[Score], registry: Registry) -> list[Score]:
 def _identify(
     state: CallState, evidence: Evidence | None, scores: list[Score], registry: Registry, rate: float
 ) -> CallState:
-    """The likeliest speaker is matched at their threshold, and stays so while their LLR is positive."""
+    """The likeliest speaker is matched at their threshold, and stays so until their LLR lapses."""
     match = None
     others = likeliest(scores, registry)
     if evidence is not None and others:
         best, *_ = others
-        rate *= state.account_share if best.speaker == state.claim else 1
-        threshold = thresholds.identification_threshold(best, evidence, rate, state.voices, evidence.speakers)
-        if best.llr >= threshold and not evidence.doubt:
+        left = rate * (state.account_share if best.speaker == state.claim else 1)
+        threshold = thresholds.identification_threshold(best, evidence, left, state.voices, evidence.speakers)
+        earlier = next((score for score in others if (score.speaker, score.voiceprint) == state.match), None)
+        if best.llr >= threshold and _may_earn(state, evidence, best):
             match = Match(best.speaker, best.voiceprint)
-        elif any((score.speaker, score.voiceprint) == state.match for score in others):
+        elif earlier and earlier.llr > thresholds.lapse_threshold(earlier, evidence, rate):
             match = state.match
     return state if match == state.match else replace(state, match=match)
 
@@ -223,25 +250,34 @@ def _identify(
 def _test_claim(
     state: CallState, evidence: Evidence | None, score: Score | None, rate: float
 ) -> tuple[CallState, float | None]:
-    """A decision or an assurance comes at its threshold, and stands until the LLR crosses zero."""
+    """An accept or an assurance stands until the LLR lapses, and a reject until it crosses zero."""
     decision, assurance, accept_at = "undecided", None, None
     if evidence is not None and score is not None:
         if score.speaker not in state.attempts:
             state = replace(state, attempts=(*state.attempts, score.speaker))
         attempt, share = state.attempt(score.speaker), state.account_share
         accept_at = thresholds.claim_threshold(score, evidence, rate * share, attempt)
-        clear = evidence.doubt is None
-        if (clear and score.llr >= accept_at) or (state.decision == "accept" and score.llr > 0):
+        may_earn = _may_earn(state, evidence, score)
+
+        def meets(step: float, earned: bool) -> bool:
+            if earned:
+                return score.llr > thresholds.lapse_threshold(score, evidence, step)
+            return may_earn and score.llr >= thresholds.claim_threshold(
+                score, evidence, step * share, attempt
+            )
+
+        if meets(rate, state.decision == "accept"):
             decision = "accept"
-        elif (clear and score.llr <= evidence.reject_at) or (state.decision == "reject" and score.llr < 0):
+        elif (
+            score.llr < 0
+            if state.decision == "reject"
+            else score.llr <= evidence.reject_at and not evidence.doubt
+        ):
             decision = "reject"
-        if score.llr > 0:
-            assurance = state.assurance
-            for step in ASSURANCE_STEPS:
-                if clear and step < (assurance or 1):
-                    if score.llr < thresholds.claim_threshold(score, evidence, step * share, attempt):
-                        break
-                    assurance = step
+        for step in ASSURANCE_STEPS if score.llr > 0 else ():
+            if not meets(step, step >= (state.assurance or 1)):
+                break
+            assurance = step
     if (decision, assurance) != (state.decision, state.assurance):
         state = replace(state, decision=decision, assurance=assurance)
     return state, accept_at

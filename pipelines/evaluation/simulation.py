@@ -1,23 +1,26 @@
 """Observed calls as a site would have judged them: their LLRs, and the verdicts of a live call."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...models.calibration import Calibration
 from ...models.cohort import Cohort
 from ...models.spectra import RATE, Floats
-from ..decision.evidence import Score
+from ..decision.evidence import Evidence, Score
 from ..decision.policy import Policy
 from ..decision.registry import Registry
 from ..decision.state import CallState
 from ..decision.verdict import Verdict
 from ..decision.verification import Verification
 from ..engine import Engine
+from ..speakers.replays import ReplayCheck
 from ..speakers.scoring import Scored, Scorer, evidence_of, ranked
+from ..speakers.support import Support
 from ..speakers.voiceprint import Summary, Voiceprint, narrowband_of
 from .manifest import Row
 from .observing import Observed
@@ -44,6 +47,7 @@ class _Call:
     def __init__(self, site: "SimulatedSite", call: int, calibration: Calibration, rate: float) -> None:
         observed, scored = site.observed, site.calls[call]
         self._observed, self._rate, self._reject_at = observed, rate, calibration.reject_at
+        self._steps, self._stored_audio = observed.steps[call], site.stored_audio
         self._evidence = [
             evidence_of(step, calibration)._replace(same_gender=site.accounts.same_gender)
             for step in observed.steps[call]
@@ -52,6 +56,34 @@ class _Call:
         self._llrs = scored.llrs(calibration)
         self._thresholds = scored.thresholds(calibration)
         self._margins = scored.margins(calibration, self._llrs - self._thresholds)
+        looks = site.looks[call]
+        support = Support(calibration, scored.cohort_sizes, lambda new: np.array([looks[id(k)] for k in new]))
+        self._supported = [support.follow(step) for step in self._steps]
+        speaker = observed.calls[call].speaker
+        self._own = observed.targets.index(speaker) if speaker in observed.voiceprints else None
+
+    @cached_property
+    def _checked(self) -> list[tuple[bool, bool]]:
+        """At each step, whether the call may be a replay of its own speaker, and whether it is.
+
+        Other targets go unchecked, which can only add to the false accepts.
+        """
+        check, checked = ReplayCheck(), []
+        for step, evidence in enumerate(self._evidence):
+            check.feed(self._steps[step].heard)
+            scores = self._unchecked_scores(step, [] if self._own is None else [self._own]) or ()
+            doubts = [
+                check.checked(score, evidence, self._stored_audio.get).may_be_replay for score in scores
+            ]
+            checked.append((any(doubts), check.replayed))
+        return checked
+
+    def _evidence_at(self, step: int, targets: Sequence[int], **fields: Any) -> Evidence:
+        scores, replayed = self._unchecked_scores(step, targets), False
+        if scores and self._own in targets and self._stored_audio:
+            (doubt, replayed), own = self._checked[step], targets.index(self._own)
+            scores = (*scores[:own], scores[own]._replace(may_be_replay=doubt), *scores[own + 1 :])
+        return self._evidence[step]._replace(scores=scores, replayed=replayed, **fields)
 
     def first_decisions(self, target: int) -> list[float]:
         """The seconds of a claim's first accept, first reject and first assurance; NaN for never."""
@@ -64,7 +96,7 @@ class _Call:
         for step, evidence in enumerate(self._evidence):
             if all(decision in first or step > until for decision, until in last.items()):
                 break
-            verdict = call.take(evidence._replace(claim=claim, scores=self._scores(step, [target])))
+            verdict = call.take(self._evidence_at(step, [target], claim=claim))
             first.setdefault(verdict.decision, evidence.end / RATE)
             if verdict.assurance:
                 first.setdefault("assured", evidence.end / RATE)
@@ -74,17 +106,22 @@ class _Call:
         """With only these targets enrolled, or listed."""
         summaries, size = self._observed.registry.summaries, len(enrolled)
         call = Verification(Registry(summaries, set(summaries if watchlist else ())), self._rate, CallState())
-        for step, evidence in enumerate(self._evidence):
-            scores = self._scores(step, enrolled[ranked(self._llrs[step, enrolled])].tolist())
-            yield call.take(evidence._replace(scores=scores, speakers=size, listed=size))
+        for step, llrs in enumerate(self._llrs):
+            targets = enrolled[ranked(llrs[enrolled])].tolist()
+            yield call.take(self._evidence_at(step, targets, speakers=size, listed=size))
 
-    def _scores(self, step: int, targets: Sequence[int]) -> tuple[Score, ...] | None:
+    def _unchecked_scores(self, step: int, targets: Sequence[int]) -> tuple[Score, ...] | None:
         if not self._has_scores[step]:
             return None
         values = self._llrs, self._thresholds, self._margins
         ids, voiceprint_id = self._observed.targets, self._observed.registry.voiceprint_id
         return tuple(
-            Score(ids[at], voiceprint_id(ids[at]), *(each.item(step, at) for each in values))
+            Score(
+                ids[at],
+                voiceprint_id(ids[at]),
+                *(each.item(step, at) for each in values),
+                supported=self._supported[step].item(at),
+            )
             for at in targets
         )
 
@@ -97,6 +134,7 @@ class Accounts(NamedTuple):
     members: Floats | float = 1.0  # [target, cohort voice]: 1 where both are at one site
     shifts: Floats | float = 0.0
     same_gender: float = 1.0
+    stored_audio: Mapping[str, bytes] = {}  # with none, there is no replay check
 
 
 def live_accounts(
@@ -113,18 +151,24 @@ def live_accounts(
     count = len(observed.targets)
     groups = np.array_split(np.random.default_rng(0).permutation(count), -(-count // (enrolled or count)))
     voiceprints, shifts, sites = dict(observed.voiceprints), np.zeros(count, np.float32), []
-    homes = np.empty(count, np.int64)
+    homes, remembered = np.empty(count, np.int64), defaultdict[str, bytes](bytes)
     for home, rows in enumerate(groups):
         theirs = {observed.targets[row]: voiceprints[observed.targets[row]] for row in rows}
-        theirs = take_traffic(engine, policy, theirs, traffic)
+        theirs = take_traffic(engine, policy, theirs, traffic, remembered)
         voiceprints |= theirs
         sites.append(gallery_of(engine, theirs).thresholds)
         shifts[rows], homes[rows] = sites[-1].shifts(observed.vectors[rows]), home
     cohorts = [site.cohort.site for site in sites]
     members = homes[:, None] == np.repeat(np.arange(len(sites)), [len(each) for each in cohorts])
     cohort = replace(sites[0].cohort, site=np.concatenate(cohorts))
+    audio = {speaker: each.audio_fingerprint + remembered[speaker] for speaker, each in voiceprints.items()}
     return Accounts(
-        list(voiceprints.values()), cohort, members.astype(np.float32), shifts, sites[0].same_gender
+        list(voiceprints.values()),
+        cohort,
+        members.astype(np.float32),
+        shifts,
+        sites[0].same_gender,
+        {} if policy.allow_replays else audio,
     )
 
 
@@ -145,11 +189,12 @@ class SimulatedSite:
         self.observed, self.scoring = observed, tuple(scoring)
         self.enrolled = enrolled or len(observed.targets)
         self.accounts = accounts or Accounts(list(observed.voiceprints.values()), observed.cohort)
-        voiceprints, cohort, members, shifts, _ = self.accounts
+        voiceprints, cohort, members, shifts, _, self.stored_audio = self.accounts
         vectors = np.array([Summary.read(each.summary).voice for each in voiceprints])
         narrowband = [narrowband_of(each.detail) for each in voiceprints]
         self.calls: list[Scored] = []
         self.cuts: list[Scored] = []
+        self.looks: list[dict[int, Floats]] = []  # each one's scores, by its `id`
         rng, index = np.random.default_rng(0), {target: at for at, target in enumerate(observed.targets)}
         for row, steps, cuts in zip(observed.calls, observed.steps, observed.cuts, strict=True):
             others = cohort.others(observed.vectors) * members
@@ -160,6 +205,8 @@ class SimulatedSite:
                 others *= draws.argsort(1).argsort(1) < enrolled - 1
             scorer = Scorer(cohort, cohort.prepare(vectors, others, narrowband), observed.systems, shifts)
             self.calls.append(scorer.score_steps(steps, self.scoring))
+            looks = {id(look): look for step in steps for look in step.looks}
+            self.looks.append(dict(zip(looks, scorer.score_looks(list(looks.values())), strict=True)))
             self.cuts.append(scorer.score_steps(cuts, self.scoring))
 
     @cached_property

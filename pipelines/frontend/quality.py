@@ -51,7 +51,7 @@ class LineQuality:
             noise, signal = (
                 float(part.sum()) / len(part) for part in (levels[: len(levels) // 5 + 1], levels)
             )
-            self._audible = max(4 * noise, signal / 30)
+            self._audible = max(3 * noise, signal / 50)
             self.snr_db = round(10 * math.log10(max(signal / noise - 1, 0.01)), 1)
             clipped, gaps = (sum(counts) / len(counts) for counts in zip(*self._faults, strict=True))
             self.poor = bool(

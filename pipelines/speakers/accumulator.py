@@ -18,7 +18,7 @@ from ..profiles import needs_words
 from ..systems import Segment
 from ..systems.fused import spans
 from .replays import Heard, Listener
-from .tracking import Recent, VoiceTrack
+from .tracking import Look, VoiceTrack
 
 _KEPT_BLOCKS = 40  # of speech, on which a target that is named late is scored
 
@@ -37,7 +37,7 @@ class Statistics:
     voice_in_doubt: bool
     poor_audio: bool
     snr_db: float | None
-    recent: Recent | None
+    looks: Sequence[Look]  # the latest few
     lapse: Lapse | None
     heard: Heard | None  # in the last half second
 
@@ -110,7 +110,7 @@ class Accumulator:
             self._track.in_doubt,
             self._quality.poor,
             self._quality.snr_db,
-            self._track.recent,
+            self._track.looks,
             self._track.lapse,
             heard,
         )

@@ -12,6 +12,8 @@ from ..decision.evidence import Evidence
 from ..decision.verdict import CANDIDATES
 from ..profiles import EMBEDDING
 from .accumulator import Statistics
+from .tracking import Look
+from .voiceprint import VOICE_SIZE
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,11 @@ class Scorer:
             self.targets.cohort_sizes,
             self._shifts,
         )
+
+    def score_looks(self, looks: Sequence[Look]) -> Floats:
+        """[look, target]: the embedding's score."""
+        voices = np.array([look.voice for look in looks], np.float32).reshape(-1, VOICE_SIZE)
+        return self._cohort.normalize(voices, self.targets).scores
 
     def score_steps(self, steps: Sequence[Statistics], scoring: Sequence[str]) -> Scored:
         scored = [vars(self.score(step, scoring)) for step in steps]

@@ -13,6 +13,7 @@ from ..decision.evidence import Score
 from .accumulator import Accumulator, Statistics
 from .gallery import Detail, Gallery
 from .scoring import Scorer, ranked
+from .support import Support
 
 _LIKELIEST = 3  # of the ordinary speakers, and as many of the watchlisted
 # Everyone is searched only when the voice has moved this far. In between, only the nearest so many are.
@@ -70,7 +71,8 @@ class Shortlist:
         narrowband = [detail.narrowband for detail in self._details.values()]
         targets = cohort.prepare(vectors, cohort.others(enrolled), narrowband)
         shifts = self.thresholds.shifts(enrolled)
-        self._scorer = Scorer(cohort, targets, list(gallery.engine.systems), shifts)
+        self._scorer = scorer = Scorer(cohort, targets, list(gallery.engine.systems), shifts)
+        self._support = Support(gallery.engine.calibration, targets.cohort_sizes, scorer.score_looks)
         self._accumulator.set_targets({key: detail.models for key, detail in self._details.items()})
         self._scored: tuple[object, Scores] | None = None
         return True
@@ -106,6 +108,7 @@ class Shortlist:
         claimed, llrs = self.ids.index(claim) if claim in self.ids else None, shares.sum(1)
         scores = []
         margins = scored.margins(calibration, llrs - thresholds)
+        supported = self._support.follow(statistics)
         for at in ranked(llrs, claimed):
             speaker, frame_llr = self.ids[at], statistics.scores.item(at, 0)
             listed = claimed is not None and speaker in registry.watchlist and llrs[at] > 0
@@ -114,6 +117,7 @@ class Shortlist:
                     speaker,
                     registry.voiceprint_id(speaker),
                     *(values.item(at) for values in (llrs, thresholds, margins, scored.lowered)),
+                    supported=supported.item(at),
                     frame_llr=None if math.isnan(frame_llr) else frame_llr,
                     claim_llr=self._resemblance(claim, speaker) if listed and claim else None,
                 )

@@ -19,8 +19,9 @@ _KNOWN_CHUNKS = 6
 _SKIPPED_FRAMES, _SKIPPED_WHEN_REDUCED = FRAME_RATE, 4 * FRAME_RATE
 
 _DOUBT = 0.06
+_KEPT_LOOKS = 12
 _UNJUDGED_BLOCKS = 9  # a second of speech waits no longer than this for its chunk to fill
-_HOLD_BLOCKS, _UNHEARD_BLOCKS = round(HOLD_SECONDS * FRAME_RATE / BLOCK_FRAMES), 8
+_HOLD_BLOCKS, _UNHEARD_BLOCKS = HOLD_SECONDS * FRAME_RATE // BLOCK_FRAMES, 6
 
 
 class _Limits(NamedTuple):
@@ -32,12 +33,26 @@ class _Limits(NamedTuple):
 _LIMITS = {"campplus": _Limits(0.7, 0.27, 0.63), "speaker": _Limits(0.55, 0.15, 0.5)}
 
 
-class Recent(NamedTuple):
-    """The latest speech that has been through the network."""
+class Look(NamedTuple):
+    """The embedding of the latest second or two of speech, alone."""
 
+    number: int  # counted within the voice
     voice: Floats
     seconds: float
-    similarity: float
+    similarity: float  # to the voice's earlier speech
+    after_lapse: bool = False
+
+
+class _Unjudged:
+    """What has come since the last look."""
+
+    def __init__(self) -> None:
+        self.frames = self.blocks = self.unheard_blocks = 0
+
+    def add(self, frames: int, unheard: bool) -> None:
+        self.frames += frames
+        self.blocks += self.frames > 0
+        self.unheard_blocks += unheard
 
 
 class VoiceTrack:
@@ -49,80 +64,82 @@ class VoiceTrack:
         self._vectors: deque[Floats] = deque(maxlen=self._chunks.maxlen)
         self._trusted: deque[Floats] = deque(maxlen=self._chunks.maxlen)
         self._cusum = 0.0
+        self._spoken: deque[Block] = deque(maxlen=2 * _UNJUDGED_BLOCKS)
+        self._unjudged, self._silent_blocks = _Unjudged(), 0
         self.vector: Floats | None = None
         self.seconds = 0.0  # of speech behind `vector`
-        self.recent: Recent | None = None
-        self.lapse: Lapse | None = None  # why `recent` is out of date
-        self._spoken: deque[Block] = deque(maxlen=2 * _UNJUDGED_BLOCKS)
-        self._unjudged_frames = self._unjudged_blocks = self._silent_blocks = self._unheard_blocks = 0
-
-    def interrupt(self, lapse: Lapse) -> None:
-        """Nothing that was said before speaks for the voice from here on."""
-        self.lapse = lapse
-        self._spoken.clear()
-        self._unjudged_frames = self._unjudged_blocks = self._silent_blocks = self._unheard_blocks = 0
+        self.looks: tuple[Look, ...] = ()
+        self.lapse: Lapse | None = None  # why the last look is out of date
 
     def feed(self, block: Block, final: bool = False, reduced: bool = False, unheard: bool = False) -> bool:
         """Whether the voice has changed. If so, only the newest chunk is kept.
 
         `unheard` says that the block is as loud as speech, though little of it was taken for that.
         """
-        self._count(block, unheard)
         before = len(self._chunks) * CHUNK + self._chunker.waiting
-        chunk, changed = self._chunker.feed(block), False
-        if chunk is not None:
-            vector = self._space.vector([chunk])
-            if self.lapse is None or self._unjudged_frames >= CHUNK:
-                self._judge(vector, CHUNK)
-            changed = self._is_another(vector)
-            if changed:
-                self._chunks.clear()
-                self._vectors.clear()
-            self._vectors.append(vector)
-            self._chunks.append(chunk)
-            self._pool(None)
+        self._count(block, unheard)
+        chunk = self._chunker.feed(block)
+        changed = chunk is not None and self._add(chunk)
         known = reduced or (not self._thorough and len(self._chunks) >= _KNOWN_CHUNKS)
         if chunk is not None and known and not self.in_doubt:
             self._chunker.skip(_SKIPPED_WHEN_REDUCED if reduced else _SKIPPED_FRAMES)
         after = before + int(block.speech.sum())
         if not known and (final or any(before < early <= after for early in _EARLY_FRAMES)):
             self._pool(self._chunker.remainder())
-        if self._unjudged_frames >= FRAME_RATE and self._is_due(reduced):
-            frames = min(CHUNK, sum(int(each.speech.sum()) for each in self._spoken))
-            whole = self.recent is None and self.lapse is None and self.vector is not None
-            self._judge(
-                self.vector[:-1] if whole else self._space.vector([self._chunker.latest(self._spoken)]),
-                frames,
-            )
+        if not self.looks and self.vector is not None:
+            self._look(self.vector[:-1], self.seconds)
+        elif self._needs_look(reduced):
+            latest, frames = self._chunker.latest(self._spoken)
+            self._look(self._space.vector([latest]), frames / FRAME_RATE)
         return changed
 
-    def _count(self, block: Block, unheard: bool) -> None:
-        if frames := int(block.speech.sum()):
-            self._spoken.append(block)
-        self._unjudged_frames += frames
-        self._unjudged_blocks += self._unjudged_frames > 0
-        self._silent_blocks = 0 if frames else self._silent_blocks + 1
-        self._unheard_blocks += unheard
-        if self.recent and self._silent_blocks >= _HOLD_BLOCKS:
-            self.interrupt("hold")
-        elif self.recent and not self.lapse and self._unheard_blocks >= _UNHEARD_BLOCKS:
-            self.interrupt("noise")
-
-    def _is_due(self, reduced: bool) -> bool:
-        """Whether the speech that has not been judged is worth a run of the network of its own."""
-        if self.recent is None or self.lapse or self.recent.similarity < self._limits.usual:
-            return True
-        return self._unjudged_blocks >= _UNJUDGED_BLOCKS * (1 + reduced)
-
-    def _judge(self, vector: Floats, frames: int) -> None:
-        alike = similarity(vector, np.array(self._trusted)) if self._trusted else 1.0
-        self.recent, self.lapse = Recent(voice_of(vector, 0), frames / FRAME_RATE, alike), None
-        self._unjudged_frames = self._unjudged_blocks = self._unheard_blocks = 0
+    def interrupt(self, lapse: Lapse) -> None:
+        """Nothing that was said before speaks for the voice from here on."""
+        if self.looks:
+            self.lapse, self._unjudged, self._silent_blocks = lapse, _Unjudged(), 0
+            self._spoken.clear()
 
     @property
     def in_doubt(self) -> bool:
         """The newest speech sounds unlike the rest, though not yet enough to be sure."""
         return self._cusum > _DOUBT
+
+    def _count(self, block: Block, unheard: bool) -> None:
+        if frames := int(block.speech.sum()):
+            self._spoken.append(block)
+        self._unjudged.add(frames, unheard)
+        self._silent_blocks = 0 if frames else self._silent_blocks + 1
+        if self._silent_blocks >= _HOLD_BLOCKS:
+            self.interrupt("hold")
+        elif self._unjudged.unheard_blocks >= _UNHEARD_BLOCKS and not self.lapse:
+            self.interrupt("noise")
+
+    def _add(self, chunk: Chunk) -> bool:
+        vector = self._space.vector([chunk])
+        if not self.lapse:  # or else the chunk may have begun before it
+            self._look(vector, CHUNK / FRAME_RATE)
+        if changed := self._is_another(vector):
+            self._chunks.clear()
+            self._vectors.clear()
+            self.looks = (Look(0, voice_of(vector, 0), CHUNK / FRAME_RATE, 1.0),)
+        self._vectors.append(vector)
+        self._chunks.append(chunk)
+        self._pool(None)
+        return changed
+
+    def _needs_look(self, reduced: bool) -> bool:
+        """Whether the speech since the last look is worth a run of the network of its own."""
+        if not self.looks or self._unjudged.frames < FRAME_RATE:
+            return False
+        if self.lapse or self.looks[-1].after_lapse or self.looks[-1].similarity < self._limits.usual:
+            return True
+        return self._unjudged.blocks >= _UNJUDGED_BLOCKS * (1 + reduced)
+
+    def _look(self, vector: Floats, seconds: float) -> None:
+        alike = similarity(vector, np.array(self._trusted)) if self._trusted else 1.0
+        number = self.looks[-1].number + 1 if self.looks else 0
+        look = Look(number, voice_of(vector, 0), seconds, alike, self.lapse is not None)
+        self.looks, self.lapse, self._unjudged = (*self.looks[1 - _KEPT_LOOKS :], look), None, _Unjudged()
 
     def _pool(self, remainder: Chunk | None) -> None:
         frames = len(self._chunks) * CHUNK + (self._chunker.waiting if remainder is not None else 0)

@@ -38,7 +38,7 @@ class Voiceprint:
         return arrays_of(self.detail)[AUDIO_KEY].tobytes()
 
     def with_arrays(self, arrays: Mapping[str, np.ndarray]) -> Self:
-        np.savez(detail := io.BytesIO(), **{**arrays_of(self.detail), **arrays})
+        np.savez(detail := io.BytesIO(), allow_pickle=False, **{**arrays_of(self.detail), **arrays})
         return replace(self, detail=detail.getvalue())
 
 

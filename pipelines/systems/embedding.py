@@ -96,11 +96,11 @@ class Chunker:
             return None
         return self._pool(self._frames, self.waiting)
 
-    def latest(self, blocks: Sequence[Block]) -> Chunk:
-        """The moments of at most a chunk at the end of these blocks, whether or not they were skipped."""
+    def latest(self, blocks: Sequence[Block]) -> tuple[Chunk, int]:
+        """The moments of up to a chunk at the end of these blocks, skipped or not; and its frames."""
         later = np.cumsum([0, *(block.speech.sum() for block in reversed(blocks))])[-2::-1]
         frames = np.concatenate([*map(self._embedder.bands, compress(blocks, later < CHUNK))])[-CHUNK:]
-        return self._pool(frames, len(frames))
+        return self._pool(frames, len(frames)), len(frames)
 
     def _pool(self, frames: Floats, fresh: int) -> Chunk:
         return self._embedder.pool(frames - self._channel.value, fresh)

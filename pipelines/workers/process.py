@@ -129,8 +129,9 @@ class _Host:
         }
 
     def _take_thresholds(self) -> None:
-        for profile in [profile for profile, measuring in self._measuring.items() if measuring.done()]:
-            self._galleries[profile].thresholds = self._measuring.pop(profile).result()
+        for profile, measuring in list(self._measuring.items()):
+            if measuring.done():
+                self._galleries[profile].thresholds = self._measuring.pop(profile).result()
 
     def _session(self, key: int) -> Session:
         profile, session = self._sessions[key]
