@@ -7,8 +7,8 @@ from typing import Any, Literal, NotRequired
 from pydantic import TypeAdapter
 from typing_extensions import TypedDict
 
+from ..pipelines.decision.reasons import Decision
 from ..pipelines.decision.state import Liveness
-from ..pipelines.decision.verdict import Decision
 from ..telephony.verstat import Attestation, Verstat
 
 EventType = Literal["call.started", "call.updated", "call.ended"]

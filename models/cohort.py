@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .embedding import unit
 from .spectra import Floats
 
 MOST_VOICES, SAMPLED_VOICES = 128, 256
@@ -35,7 +34,8 @@ def voice_of(embedding: Floats, steadiness: float) -> Floats:
 
 def pooled(voices: Sequence[Floats], weights: Sequence[float]) -> Floats:
     mean = np.average(voices, 0, weights).astype(np.float32)
-    return voice_of(unit(mean[:-1]), mean[-1])
+    mean[:-1] /= np.linalg.norm(mean[:-1])
+    return mean
 
 
 def steadiness_of(chunks: Floats) -> float:

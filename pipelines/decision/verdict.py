@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from . import thresholds
+from . import reasons, thresholds
 from .evidence import EVIDENCE_SECONDS, Evidence, Score
 from .policy import ASSURANCE_STEPS
+from .reasons import Decision
 from .registry import Registry
 from .state import CallState, Match
-
-Decision = Literal["undecided", "accept", "reject", "no_claim", "not_enrolled", "opted_out"]
 
 CANDIDATES = 3
 _CLEARING_SECONDS = 3  # of speech; with less, a listed voice often scores below zero
@@ -40,7 +39,7 @@ def decide(
         evidence = None
     # Only the present sender's evidence can count in a caller's favour, and only against present voiceprints.
     present = evidence if evidence is not None and evidence.sender == state.sender else None
-    scores = [_for_number(score, state, registry) for score in _valid_scores(present, registry)]
+    scores = [_for_number(score, state, registry) for score in reasons.valid_scores(present, registry)]
     claimed = None
     if present is not None and present.claim == state.claim:
         claimed = next((score for score in scores if score.speaker == state.claim), None)
@@ -56,16 +55,14 @@ def decide(
     state = _identify(state, present, scores, registry, rate)
     state, accept_at = _test_claim(state, present, claimed, rate)
 
-    distrust = _distrust(state, present, registry)
-    decision, reason = _unscored(state, evidence, claimed, registry) or (state.decision, None)
+    distrust = reasons.distrust(state, present, registry)
+    decision, reason = reasons.unscored(state, evidence, claimed, registry) or (state.decision, None)
     scored = present if claimed and decision == state.decision and reason is None else None
-    withheld = distrust or _withheld(state, registry) or _lapsed(state, present, claimed)
+    withheld = distrust or reasons.withheld(state, registry) or reasons.lapsed(state, present, claimed)
     if scored and claimed and decision == "undecided":
-        unchecked = claimed.may_be_replay and claimed.llr >= (accept_at or 0)
-        reason = (
-            (withheld if state.assurance or state.replayed or claimed.llr >= (accept_at or 0) else None)
-            or scored.doubt
-            or ("the replay check needs more speech" if unchecked else "not enough evidence")
+        reached = claimed.llr >= (accept_at or 0)
+        reason = reasons.undecided(
+            scored, claimed, reached, withheld, bool(state.assurance or state.replayed)
         )
     elif decision == "accept" and withheld:
         decision, reason = "undecided", withheld
@@ -75,7 +72,11 @@ def decide(
 
     matched = next((s for s in scores if state.match and s.speaker == state.match.speaker), None)
     match = None
-    if matched and may_be_named(matched.speaker) and not (distrust or _lapsed(state, present, matched)):
+    if (
+        matched
+        and may_be_named(matched.speaker)
+        and not (distrust or reasons.lapsed(state, present, matched))
+    ):
         match = matched.speaker
     shown = (s for s in scores[:CANDIDATES] if s.speaker in registry.watchlist or may_be_named(s.speaker))
     return state, Verdict(
@@ -95,72 +96,11 @@ def decide(
     )
 
 
-def _unscored(
-    state: CallState, evidence: Evidence | None, claimed: Score | None, registry: Registry
-) -> tuple[Decision, str | None] | None:
-    """The decision and its reason, where no score of the voice has a say in it."""
-    if state.claim is None:
-        return "no_claim", None
-    standing = registry.standing(state.claim)
-    if standing == "not_enrolled" or standing == "opted_out":
-        return standing, None
-    if standing == "locked":
-        return "undecided", "the speaker is locked"
-    if state.voiceprint is None:
-        return "undecided", "the voiceprint is being rebuilt"
-    if claimed is not None:
-        return None
-    if evidence is None:
-        return "undecided", "no speech yet"
-    if evidence.sender != state.sender:
-        return "undecided", "the speaker changed"
-    if state.claim in evidence.unreadable:
-        return "undecided", "the voiceprint cannot be read"
-    if evidence.scores is None:
-        return "undecided", evidence.doubt or ("too little speech" if evidence.voice_seconds else "no speech")
-    return "undecided", "the claim has not been scored yet"
-
-
-def _distrust(state: CallState, evidence: Evidence | None, registry: Registry) -> str | None:
-    """Every reason to withhold both an accept and a match that the voice has earned."""
-    if state.watchlisted:
-        return "the voice is on the watchlist"
-    if evidence and any(thresholds.may_be_listed(score, evidence) for score in _listed(evidence, registry)):
-        return "the voice may be on the watchlist"
-    if registry.unscored_watchlist or (evidence and not registry.watchlist.isdisjoint(evidence.unreadable)):
-        return "a listed voice cannot be checked yet"
-    if state.replayed:
-        return "the audio is a replay"
-    if state.detected:
-        return "the site's detector raised an alert"
-    if state.stalled:
-        return "scoring has fallen behind"
-    return None
-
-
-def _withheld(state: CallState, registry: Registry) -> str | None:
-    """Every further reason to withhold an accept."""
-    if state.claim in registry.watchlist:
-        return "the speaker is on the watchlist"
-    if state.liveness not in ("unchecked", "passed"):
-        return f"challenge {state.liveness}"
-    return None
-
-
-def _lapsed(state: CallState, evidence: Evidence | None, score: Score | None) -> str | None:
-    """Why what the voice has earned may not be owed to whoever is speaking now."""
-    if evidence is None or score is None:
-        return None
-    if evidence.lapse == "hold" or evidence.holds != state.holds:
-        return "no speech since a long hold"
-    if evidence.lapse == "noise" or evidence.poor_audio:
-        return "the latest speech is too poor to judge"
-    return None if score.supported else "the latest speech does not support the claim"
-
-
 def _may_earn(state: CallState, evidence: Evidence, score: Score) -> bool:
     """Whether an LLR at its threshold would be believed just now."""
-    return not (evidence.doubt or state.replayed or score.may_be_replay or _lapsed(state, evidence, score))
+    return not (
+        evidence.doubt or state.replayed or score.may_be_replay or reasons.lapsed(state, evidence, score)
+    )
 
 
 def _alerts(state: CallState, evidence: Evidence | None, registry: Registry) -> tuple[str, ...]:
@@ -176,11 +116,6 @@ def _alerts(state: CallState, evidence: Evidence | None, registry: Registry) -> 
         "locked": state.claim is not None and registry.standing(state.claim) == "locked",
     }
     return tuple(alert for alert, on in raised.items() if on)
-
-
-def _valid_scores(evidence: Evidence | None, registry: Registry) -> list[Score]:
-    scores = (evidence and evidence.scores) or ()
-    return [score for score in scores if score.voiceprint == registry.voiceprint_id(score.speaker)]
 
 
 def _for_number(score: Score, state: CallState, registry: Registry) -> Score:
@@ -210,15 +145,9 @@ def _follow_voice(state: CallState, evidence: Evidence) -> CallState:
     return replace(state.with_voice(evidence.voice_start), speaker_changed=changed)
 
 
-def _listed(evidence: Evidence | None, registry: Registry) -> list[Score]:
-    if not registry.watchlist:
-        return []
-    return [score for score in _valid_scores(evidence, registry) if score.speaker in registry.watchlist]
-
-
 def _check_watchlist(state: CallState, evidence: Evidence, registry: Registry, rate: float) -> CallState:
     """An earlier sender's voice counts too."""
-    if state.watchlisted or evidence.doubt or not (listed := _listed(evidence, registry)):
+    if state.watchlisted or evidence.doubt or not (listed := reasons.listed(evidence, registry)):
         return state
     found = listed[0].llr >= thresholds.watchlist_threshold(listed[0], evidence, rate)
     return replace(state, watchlisted=True) if found else state
@@ -286,7 +215,7 @@ def _test_claim(
 def _is_cleared(evidence: Evidence | None, registry: Registry) -> bool:
     if evidence is None or evidence.embedding_seconds < _CLEARING_SECONDS:
         return False
-    return all(score.llr <= 0 for score in _listed(evidence, registry))
+    return all(score.llr <= 0 for score in reasons.listed(evidence, registry))
 
 
 def _is_settled(state: CallState, evidence: Evidence | None) -> bool:

@@ -55,11 +55,12 @@ class Support:
         llrs = self._calibration.shares(scores, look.seconds, self._cohort_sizes).sum(-1)
         own = self._sum / np.maximum(self._count, 1)
         expected = np.minimum(own, _OWN_WEIGHT * own + (1 - _OWN_WEIGHT) * limits.usual)
-        needed = np.maximum(limits.least, expected - limits.allowance)
-        shortfall = needed - llrs + limits.unlike * max(0, 1 - look.similarity)
+        part = min(1, look.seconds * FRAME_RATE / CHUNK)  # less speech scores lower, and is less alike
+        needed = np.maximum(limits.least, expected * part**0.5 - limits.allowance)
+        shortfall = needed - llrs + limits.unlike * max(0, part**0.25 - look.similarity)
         before = np.maximum(self._cusum, limits.lapse) if look.after_lapse else self._cusum
         self._cusum = np.minimum(np.maximum(before + shortfall, 0), limits.lapse + _RETURN)
-        if look.seconds * FRAME_RATE >= CHUNK:
+        if part == 1:
             supported = self._cusum <= limits.lapse
             self._sum += llrs * supported
             self._count += supported

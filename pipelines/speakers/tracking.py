@@ -64,7 +64,9 @@ class VoiceTrack:
         self._vectors: deque[Floats] = deque(maxlen=self._chunks.maxlen)
         self._trusted: deque[Floats] = deque(maxlen=self._chunks.maxlen)
         self._cusum = 0.0
-        self._spoken: deque[Block] = deque(maxlen=2 * _UNJUDGED_BLOCKS)
+        self._spoken: deque[tuple[int, Block]] = (
+            deque()
+        )  # that hold the last chunk of speech, with their frames
         self._unjudged, self._silent_blocks = _Unjudged(), 0
         self.vector: Floats | None = None
         self.seconds = 0.0  # of speech behind `vector`
@@ -89,7 +91,7 @@ class VoiceTrack:
         if not self.looks and self.vector is not None:
             self._look(self.vector[:-1], self.seconds)
         elif self._needs_look(reduced):
-            latest, frames = self._chunker.latest(self._spoken)
+            latest, frames = self._chunker.latest([block for _, block in self._spoken])
             self._look(self._space.vector([latest]), frames / FRAME_RATE)
         return changed
 
@@ -106,7 +108,9 @@ class VoiceTrack:
 
     def _count(self, block: Block, unheard: bool) -> None:
         if frames := int(block.speech.sum()):
-            self._spoken.append(block)
+            self._spoken.append((frames, block))
+            while sum(count for count, _ in self._spoken) - self._spoken[0][0] >= CHUNK:
+                self._spoken.popleft()
         self._unjudged.add(frames, unheard)
         self._silent_blocks = 0 if frames else self._silent_blocks + 1
         if self._silent_blocks >= _HOLD_BLOCKS:

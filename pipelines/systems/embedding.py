@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -98,8 +97,7 @@ class Chunker:
 
     def latest(self, blocks: Sequence[Block]) -> tuple[Chunk, int]:
         """The moments of up to a chunk at the end of these blocks, skipped or not; and its frames."""
-        later = np.cumsum([0, *(block.speech.sum() for block in reversed(blocks))])[-2::-1]
-        frames = np.concatenate([*map(self._embedder.bands, compress(blocks, later < CHUNK))])[-CHUNK:]
+        frames = np.concatenate([self._embedder.bands(block) for block in blocks])[-CHUNK:]
         return self._pool(frames, len(frames)), len(frames)
 
     def _pool(self, frames: Floats, fresh: int) -> Chunk:

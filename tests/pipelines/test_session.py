@@ -193,7 +193,7 @@ def test_a_watchlisted_voice_is_not_accepted_on_an_account_that_it_enrolled(engi
     prints["victim"] = derive(engine, [Recording(call_from(ann))])
     summaries = {name: made.summary for name, made in prints.items()}
     gallery = Gallery(engine, summaries, lambda name: prints[name].detail, [ann])
-    last = run(gallery, call_from(ann), "victim")[-1]
+    last = run(gallery, call_from(ann), "victim", allow_replays=True)[-1]
     assert last.candidates[0]["speaker"] == "victim"
     assert (last.decision, last.match, last.alerts) == ("undecided", None, ["watchlist"])
 

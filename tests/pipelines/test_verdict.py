@@ -28,12 +28,79 @@ def call(claim="alice"):
     return Verification(REGISTRY, RATE, CallState(claim))
 
 
-def test_a_decision_is_made_at_its_threshold_and_stands_until_zero():
+def test_an_accept_stands_until_the_llr_is_well_under_its_threshold_and_a_reject_until_zero():
     alice = call()
-    assert [alice.take(evidence(alice=llr)).decision for llr in (7, 8, 0.1, 0, 7, -3, -4, -0.1, 0, -3)] == [
+    assert [alice.take(evidence(alice=llr)).decision for llr in (7, 8, 6, 5.5, 7, -3, -4, -0.1, 0, -3)] == [
         *("undecided", "accept", "accept", "undecided", "undecided"),
         *("undecided", "reject", "reject", "undecided", "undecided"),
     ]
+
+
+def changed(given, **fields):
+    """With these fields of the evidence, or of its one score."""
+    own = {name: fields.pop(name) for name in list(fields) if name in Score._fields}
+    return given._replace(scores=(given.scores[0]._replace(**own),), **fields)
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ({"supported": False}, "the latest speech does not support the claim"),
+        ({"lapse": "noise"}, "the latest speech is too poor to judge"),
+        ({"poor_audio": True}, "the latest speech is too poor to judge"),
+        ({"lapse": "hold"}, "no speech since a long hold"),
+    ],
+)
+def test_an_accept_lapses_with_its_assurance_and_match_and_comes_back(fields, reason):
+    alice, good = call(), evidence(alice=12)
+    assert alice.take(changed(good, **fields)).decision == "undecided"
+    before, lapsed = alice.take(good), alice.take(changed(good, **fields))
+    assert (before.decision, before.assurance, before.match) == ("accept", 0.0001, "alice")
+    assert (lapsed.decision, lapsed.reason, lapsed.assurance, lapsed.match) == (
+        "undecided",
+        reason,
+        None,
+        None,
+    )
+    assert alice.take(evidence(alice=7)).decision == "accept"
+
+
+def test_nothing_is_earned_before_the_replay_check_has_cleared_it():
+    alice, unchecked = call(), changed(evidence(alice=30), may_be_replay=True)
+    verdict = alice.take(unchecked)
+    assert (verdict.reason, verdict.assurance, verdict.match) == (
+        "the replay check needs more speech",
+        None,
+        None,
+    )
+    assert alice.take(evidence(alice=30)).decision == "accept"
+
+
+def test_a_replay_withdraws_everything_for_the_rest_of_the_call():
+    alice = call()
+    alice.take(evidence(alice=30))
+    alice.take(evidence(alice=30)._replace(replayed=True))
+    verdict = alice.take(evidence(alice=30, voice_start=8000))
+    assert (verdict.decision, verdict.reason, verdict.llr) == ("undecided", "the audio is a replay", 0)
+    assert (verdict.assurance, verdict.match, "replay" in verdict.alerts) == (None, None, True)
+    assert alice.sample_request() is None
+
+
+@pytest.mark.parametrize(
+    ("numbers", "state", "decision"),
+    [
+        (["+1"], {"live": True, "number": "+1"}, "accept"),
+        (["+1"], {"live": True, "number": "+2"}, "undecided"),
+        (["+1"], {"live": True}, "undecided"),
+        ([], {"live": True, "number": "+2"}, "accept"),
+        (["+1"], {}, "accept"),
+    ],
+)
+def test_a_lowered_threshold_is_only_for_the_speakers_own_numbers(numbers, state, decision):
+    state = CallState("alice", other_calls=OtherCalls("alice", 0, False), **state)
+    alice = Verification(replace(REGISTRY, numbers={"alice": numbers}), RATE, state)
+    assert alice.take(changed(evidence(alice=8), lowered=1)).decision == decision
+    assert alice.take(changed(evidence(alice=8.5), lowered=1)).decision == "accept"
 
 
 def test_nothing_is_newly_decided_on_a_poor_line():
@@ -145,11 +212,21 @@ def test_a_match_does_not_pass_to_a_new_voiceprint():
     assert unclaimed.take(evidence(None)._replace(scores=(Score("alice", b"new", 0.5, 7),))).match is None
 
 
-def test_assurance_is_the_smallest_rate_met_and_stands_until_zero():
+def test_assurance_is_the_smallest_rate_met_and_each_lapses_in_turn():
     alice = call()
-    verdicts = [alice.take(evidence(alice=llr)) for llr in (4.8, 5, 1, 7.3, 9.6, 1, 0, 4)]
-    assert [each.assurance for each in verdicts] == [None, 0.01, 0.01, 0.001, 0.0001, 0.0001, None, None]
-    assert [each.decision == "accept" for each in verdicts] == [False] * 3 + [True] * 3 + [False] * 2
+    verdicts = [alice.take(evidence(alice=llr)) for llr in (4.8, 5, 4, 7.3, 9.6, 8.5, 5, 3, 4)]
+    assert [each.assurance for each in verdicts] == [
+        None,
+        0.01,
+        0.01,
+        0.001,
+        0.0001,
+        0.0001,
+        0.01,
+        None,
+        None,
+    ]
+    assert [each.decision == "accept" for each in verdicts] == [False] * 3 + [True] * 3 + [False] * 3
 
 
 def test_whatever_withholds_an_accept_withholds_assurance():

@@ -80,6 +80,7 @@ class Worker:
             speech_seconds=(session.end - session.start) / RATE,
             voice_start=session.voice_start,
             voice_seconds=1.0,
+            holds=request.holds,
             scores=scores,
             answer=request.challenge and Answer(request.challenge.number, "pending", said),
             reject_at=-4.0,

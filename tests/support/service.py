@@ -1,6 +1,7 @@
 """A home with two voices enrolled, a service on it, and calls that a test speaks into."""
 
 import asyncio
+import json
 import shutil
 import sys
 import uuid
@@ -21,6 +22,7 @@ from .voices import CALLS_START, PEOPLE, PROFILE, long_recording
 
 NUMBERS = {"alice": "+14155550101", "bob": "+14155550102"}
 LOCAL = {"sip_listen": "127.0.0.1:0", "http_listen": "127.0.0.1:0", "workers": 1}
+REPEATING = {"allow_replays": True}  # the tests play the same few calls many times
 ENROLLED_SAMPLES = 20 * 8000
 
 
@@ -52,7 +54,7 @@ check_event = jsonschema.Draft202012Validator(event_schema() | {"additionalPrope
 async def serving(home, **settings):
     """Yields the service and what a Redis subscriber hears of it, which must fit the published schema."""
     async with (
-        Service(load_settings(home=home, **(PROFILE | LOCAL | settings))) as service,
+        Service(load_settings(home=home, **(PROFILE | LOCAL | REPEATING | settings))) as service,
         subscriber(service.redis_url) as heard,
     ):
         yield service, heard
@@ -117,7 +119,10 @@ async def serve_command(home, *arguments, **settings):
     """Yields `callprint serve` as a process, and the addresses that it printed."""
     config = home / "callprint.toml"
     config.write_text(
-        "".join(f"{name} = {value!r}\n" for name, value in (PROFILE | LOCAL | settings).items())
+        "".join(
+            f"{name} = {json.dumps(value)}\n"
+            for name, value in (PROFILE | LOCAL | REPEATING | settings).items()
+        )
     )
     process = await start_command(
         "serve", "--home", home, "--config", config, *arguments, stdout=asyncio.subprocess.PIPE
