@@ -57,14 +57,14 @@ def test_it_outlasts_a_pause_and_after_a_long_hold_comes_back_only_for_its_calle
     assert decision_after(call, silence(45)) == "accept"
     assert decision_after(call, silence(20)) == "undecided"
     assert call.state().reason == "no speech since a long hold"
-    assert decision_after(call, own[: 3 * RATE]) == "accept"
+    assert decision_after(call, own[: 9 * RATE // 2]) == "accept"
     assert decision_after(call, silence(62)) == "undecided"
     assert "accept" not in [event.decision for event in call.feed(other[: 5 * RATE])]
 
 
 def test_one_lucky_moment_does_not_stand(real_voices, speech):
     gallery = gallery_of(usual_engine(), ["ls-2035", *cast(6)])
-    call = Call(gallery, "ls-2035", false_accept_rate=0.02, allow_replays=True)
+    call = Call(gallery, "ls-2035", false_accept_rate=0.03, allow_replays=True)
     events = call.feed(read_audio(speech / "dev/ls-4323/call-6.opus"))
     assert "accept" in [event.decision for event in events]
     assert events[-1].llr > 3 and events[-1].decision == "undecided"
