@@ -4,6 +4,8 @@ A frame is 64 bits for each 20 ms: where the log spectrum stands above its local
 and then along time. That keeps the fine course of the harmonics, and neither level nor spectral envelope.
 """
 
+from functools import cache
+
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
@@ -36,21 +38,26 @@ def _band_pass(centres: np.ndarray) -> np.ndarray:
 _BANDS = np.concatenate([_band_pass(speed * _CENTRES) for speed in SPEEDS], 1).astype(np.float32)
 
 
+@cache
+def _less_earlier_mean(frames: int) -> Floats:
+    diagonals = [np.eye(frames, frames + _MEAN_FRAMES, at, np.float32) for at in range(_MEAN_FRAMES + 1)]
+    return diagonals[-1] - np.mean(diagonals[:-1], 0)
+
+
 class Fingerprinter:
     def __init__(self) -> None:
         self.pause()
 
     def pause(self) -> None:
-        self._earlier: Floats = np.zeros((_MEAN_FRAMES, _BANDS.shape[1]), np.float32)
+        self._earlier: Floats = np.zeros((_MEAN_FRAMES, len(_HZ)), np.float32)
 
     def feed(self, samples: Samples) -> tuple[Codes, Floats]:
         """[speed, frame], for each whole window; and each frame's power in the band."""
         frames = windows(samples.astype(np.float32), FRAME_WINDOW, FRAME_HOP) * _WINDOW
         spectra = powers(frames, FRAME_WINDOW)[:, : len(_HZ)]
-        bands = np.log(spectra + 1) @ _BANDS
-        run = np.concatenate([self._earlier, bands])
-        self._earlier = run[-_MEAN_FRAMES:]
-        bits = _MEAN_FRAMES * bands > windows(run[:-1], _MEAN_FRAMES).sum(1)
+        logs = np.concatenate([self._earlier, np.log(spectra + 1)])
+        self._earlier = logs[-_MEAN_FRAMES:]
+        bits = _less_earlier_mean(len(frames)) @ logs @ _BANDS > 0
         return np.packbits(bits, 1).view("<u8").T.copy(), spectra[:, 16:].sum(1)
 
 

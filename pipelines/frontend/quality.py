@@ -12,7 +12,7 @@ _BLOCKS = 12
 _LEAST_SNR_DB = 4.0
 _MOST_CLIPPED = 0.15
 _MOST_GAPS_A_BLOCK = 5.0  # about 30% of packets lost at random
-_LITTLE_SPEECH = 0.2
+_LITTLE_SPEECH = 10  # frames of a block
 _LOUD = 600.0**2  # -35 dBFS
 
 
@@ -32,7 +32,9 @@ class LineQuality:
         speech = block.speech.any()
         samples = block.samples.reshape(-1, HOP).astype(np.float32)
         powers = np.einsum("ij,ij->i", samples, samples) / HOP
-        self.unheard = bool(block.speech.mean() < _LITTLE_SPEECH and powers.mean() > self._audible)
+        self.unheard = bool(
+            np.count_nonzero(block.speech) < _LITTLE_SPEECH and powers.sum() > len(powers) * self._audible
+        )
         if self._spoken and not speech:
             return
         if speech:

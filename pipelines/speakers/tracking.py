@@ -81,8 +81,11 @@ class VoiceTrack:
         before = len(self._chunks) * CHUNK + self._chunker.waiting
         self._count(block, unheard)
         chunk = self._chunker.feed(block)
+        overdue = self._is_overdue(reduced) and self._is_known(reduced) and not self.lapse
+        if chunk is None and overdue and self._spoken_frames >= CHUNK:
+            chunk, self._chunker.waiting = self._latest(), 0
         changed = chunk is not None and self._add(chunk)
-        known = reduced or (not self._thorough and len(self._chunks) >= _KNOWN_CHUNKS)
+        known = self._is_known(reduced)
         if chunk is not None and known and not self.in_doubt:
             self._chunker.skip(_SKIPPED_WHEN_REDUCED if reduced else _SKIPPED_FRAMES)
         after = before + int(block.speech.sum())
@@ -91,8 +94,7 @@ class VoiceTrack:
         if not self.looks and self.vector is not None:
             self._look(self.vector[:-1], self.seconds)
         elif self._needs_look(reduced):
-            latest, frames = self._chunker.latest([block for _, block in self._spoken])
-            self._look(self._space.vector([latest]), frames / FRAME_RATE)
+            self._look(self._space.vector([self._latest()]), min(CHUNK, self._spoken_frames) / FRAME_RATE)
         return changed
 
     def interrupt(self, lapse: Lapse) -> None:
@@ -106,10 +108,17 @@ class VoiceTrack:
         """The newest speech sounds unlike the rest, though not yet enough to be sure."""
         return self._cusum > _DOUBT
 
+    @property
+    def _spoken_frames(self) -> int:
+        return sum(frames for frames, _ in self._spoken)
+
+    def _latest(self) -> Chunk:
+        return self._chunker.latest([block for _, block in self._spoken])
+
     def _count(self, block: Block, unheard: bool) -> None:
         if frames := int(block.speech.sum()):
             self._spoken.append((frames, block))
-            while sum(count for count, _ in self._spoken) - self._spoken[0][0] >= CHUNK:
+            while self._spoken_frames - self._spoken[0][0] >= CHUNK:
                 self._spoken.popleft()
         self._unjudged.add(frames, unheard)
         self._silent_blocks = 0 if frames else self._silent_blocks + 1
@@ -131,13 +140,20 @@ class VoiceTrack:
         self._pool(None)
         return changed
 
+    def _is_known(self, reduced: bool) -> bool:
+        return reduced or (not self._thorough and len(self._chunks) >= _KNOWN_CHUNKS)
+
+    def _is_overdue(self, reduced: bool) -> bool:
+        unjudged = self._unjudged
+        return unjudged.frames >= FRAME_RATE and unjudged.blocks >= _UNJUDGED_BLOCKS * (1 + reduced)
+
     def _needs_look(self, reduced: bool) -> bool:
         """Whether the speech since the last look is worth a run of the network of its own."""
         if not self.looks or self._unjudged.frames < FRAME_RATE:
             return False
-        if self.lapse or self.looks[-1].after_lapse or self.looks[-1].similarity < self._limits.usual:
-            return True
-        return self._unjudged.blocks >= _UNJUDGED_BLOCKS * (1 + reduced)
+        last = self.looks[-1]
+        unsure = self.lapse or last.after_lapse or last.similarity < self._limits.usual
+        return bool(unsure) or self._is_overdue(reduced)
 
     def _look(self, vector: Floats, seconds: float) -> None:
         alike = similarity(vector, np.array(self._trusted)) if self._trusted else 1.0

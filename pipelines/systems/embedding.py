@@ -95,10 +95,10 @@ class Chunker:
             return None
         return self._pool(self._frames, self.waiting)
 
-    def latest(self, blocks: Sequence[Block]) -> tuple[Chunk, int]:
-        """The moments of up to a chunk at the end of these blocks, skipped or not; and its frames."""
+    def latest(self, blocks: Sequence[Block]) -> Chunk:
+        """The moments of up to a chunk at the end of these blocks, skipped or not."""
         frames = np.concatenate([self._embedder.bands(block) for block in blocks])[-CHUNK:]
-        return self._pool(frames, len(frames)), len(frames)
+        return self._pool(frames, len(frames))
 
     def _pool(self, frames: Floats, fresh: int) -> Chunk:
         return self._embedder.pool(frames - self._channel.value, fresh)
