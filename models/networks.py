@@ -1,4 +1,4 @@
-"""The two networks that we train ourselves. Both read the 40 log mels of `spectra`."""
+"""The networks that we train ourselves. All read the 40 log mels of `spectra`."""
 
 import numpy as np
 
@@ -6,6 +6,8 @@ from .graph import Layers, Pair, T, residual_block
 from .spectra import Floats
 
 GATE_FRAMES = 100
+DIGIT_FRAMES = 150
+DIGIT_STATES = 120  # of silence and the CMU dictionary's 39 phones
 SPEAKER_CHANNELS = 640
 SPEAKER_DIMENSIONS = 192
 
@@ -28,6 +30,16 @@ def speech_gate(net: Layers[T], x: T) -> list[T]:
     for dilation in (1, 2, 4, 8, 12):
         x = net.add(x, _unit(net, x, f"time{dilation}", 64, (1, 3), dilation=dilation))
     return [net.norm(net.conv(x, "out", 1), "out.bn")]
+
+
+def digit_network(net: Layers[T], x: T) -> list[T]:
+    """The logit of each phone state, for every second frame. It reads what `gate_input` gives."""
+    x = _unit(net, x, "stem", 24, (5, 5), (2, 2))
+    x = _unit(net, x, "bands", 32, (3, 3), (2, 1))
+    x = _unit(net, net.fold(x), "fold", 160, (1, 1))
+    for index, dilation in enumerate((1, 2, 4, 8, 4, 2, 1)):
+        x = net.add(x, _unit(net, x, f"time{index}", 160, (1, 3), dilation=dilation))
+    return [net.norm(net.conv(x, "out", DIGIT_STATES), "out.bn")]
 
 
 def speaker_trunk(net: Layers[T], x: T) -> list[T]:

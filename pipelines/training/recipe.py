@@ -13,6 +13,8 @@ import numpy as np
 
 from ...models.acoustics import Acoustics
 from ...models.calibration import write_calibrations
+from ...models.digits import FILE as DIGITS_FILE
+from ...models.digits import save_digit_network
 from ...models.errors import CallprintError
 from ...models.lexicon import Lexicon
 from ...models.pretrained import CAMPPLUS
@@ -25,12 +27,14 @@ from ..systems.embedding import campplus_embedder, own_embedder
 from .backend import fit_backend, fit_band_edges, line_embeddings
 from .calibration import calibrate_weights
 from .corpus import Corpus
+from .digits import aligned_utterances, digit_examples, train_digit_network
 from .fusion import train_fusions
 from .gate import gate_examples, train_gate
 from .monophones import train_monophones, transcribed_utterances
 from .papers import train_paper_systems
 from .speaker import speaker_examples, train_speaker_network
 from .strangers import stranger_trials
+from .transcripts import is_test_speaker
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,19 @@ def train(recipe: Recipe, out: Path, models: Path, trials: Sequence[Row] = ()) -
     utterances = transcribed_utterances(corpus, lexicon, gate)
     acoustics = stage("acoustics", lambda: train_monophones(utterances, len(lexicon.phones)).arrays())
     train_paper_systems(corpus, utterances, Acoustics.of(acoustics), gate, weights)
+
+    def digit_network() -> Arrays:
+        heard = [
+            v
+            for v, known in zip(corpus.voices, familiar, strict=True)
+            if known or not is_test_speaker(v.name)
+        ]
+        aligned = aligned_utterances(heard, Acoustics.of(acoustics), lexicon)
+        examples = digit_examples(corpus, aligned, recipe.scaled(5000))
+        return train_digit_network(examples, recipe.scaled(2800), 32, work / "digits")
+
+    if not (weights / DIGITS_FILE).exists():
+        save_digit_network(weights, digit_network())
 
     def speaker_network() -> Arrays:
         examples = speaker_examples(corpus, recipe.scaled(50_000), familiar)
