@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from ..models.acoustics import Acoustics
 from ..models.calibration import Calibration, read_calibrations
+from ..models.digits import DigitNetwork
 from ..models.errors import CallprintError
 from ..models.lexicon import Lexicon
 from ..models.pretrained import CAMPPLUS, VOSK
@@ -145,6 +146,10 @@ class Engine:
             f"no calibration fits {' + '.join(systems)} in the {self.profile} profile with these models; "
             "run `callprint calibrate`"
         )
+
+    @cached_property
+    def digit_network(self) -> DigitNetwork:
+        return DigitNetwork(self.weights)
 
     @cached_property
     def vosk(self) -> Future[Any]:

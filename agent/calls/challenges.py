@@ -4,7 +4,6 @@ import asyncio
 import secrets
 from pathlib import Path
 
-from ...models.pretrained import VOSK
 from ...telephony.call import RATE, Samples
 from .prompts import Prompts
 from .reporter import Reporter
@@ -17,7 +16,7 @@ GRACE_SECONDS = 5.0  # for the audio to arrive and be scored
 
 
 def can_challenge(models: Path) -> bool:
-    return VOSK.installed(models)
+    return True
 
 
 class Challenger:
@@ -26,16 +25,13 @@ class Challenger:
         self._deadline: asyncio.TimerHandle | None = None
 
     async def demand(self, speak: bool) -> Samples | None:
-        """Demands fresh digits. With `speak`, returns the prompt for the caller, if the challenge can run."""
+        """Demands fresh digits. With `speak`, returns the prompt for the caller, if it is still wanted."""
         reporter = self._reporter
         digits = "".join(secrets.choice("0123456789") for _ in range(DIGITS))
         prompt = self._prompts.challenge(digits) if speak else None
         seconds = SHOWN_SECONDS if prompt is None else len(prompt) / RATE + SPOKEN_SECONDS
         state = reporter.state.challenged(digits, self._scoring.received, seconds)
         self.close()
-        if "challenge" not in reporter.event["controls"]:
-            reporter.change(state.challenge_ended("unavailable"))
-            return None
         # The session's clock is the audio, which stops while a call is on hold.
         self._deadline = asyncio.get_running_loop().call_later(seconds + GRACE_SECONDS, self._time_out)
         reporter.change(state)

@@ -45,9 +45,8 @@ def load_vosk(folder: Path) -> Any:
 class Decoder:
     """One stream through Vosk. Long silences are left out, since they cost as much to decode as speech."""
 
-    def __init__(self, model: Any, vocabulary: list[str] | None = None) -> None:
-        grammar = [json.dumps([*vocabulary, "[unk]"])] if vocabulary else []
-        self._vosk = vosk.KaldiRecognizer(model, 2 * RATE, *grammar)
+    def __init__(self, model: Any) -> None:
+        self._vosk = vosk.KaldiRecognizer(model, 2 * RATE)
         self._vosk.SetWords(True)
         self._vosk.SetPartialWords(True)
         self._upsampler = soxr.ResampleStream(RATE, 2 * RATE, 1, "int16", "LQ")

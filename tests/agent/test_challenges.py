@@ -30,15 +30,16 @@ def quiet(seconds):
 
 
 def saying(digits):
-    """Twice over, as the recognizer may miss a digit."""
-    return np.concatenate([quiet(1), PROMPTS.challenge(digits * 2)[len(PROMPTS.challenge("")) :], quiet(2)])
+    return np.concatenate([quiet(1), PROMPTS.challenge(digits)[len(PROMPTS.challenge("")) :], quiet(2)])
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def running(models_dir, tmp_path_factory):
+async def running(tmp_path_factory):
+    """With no downloaded model."""
     monkeypatch = pytest.MonkeyPatch()
     monkeypatch.setattr(challenges, "secrets", random.Random(1))
-    settings = {"home": tmp_path_factory.mktemp("challenges"), "profile": "fast", "models": models_dir}
+    home = tmp_path_factory.mktemp("challenges")
+    settings = {"home": home, "profile": "builtin", "models": home / "no-models"}
     speech = np.concatenate([PROMPTS.greeting, PROMPTS.challenge("0123456789" * 2)])
     with Verifier(**PROFILE | settings) as verifier:
         verifier.enroll("robot", speech, consent="synthetic")
@@ -54,7 +55,7 @@ async def test_an_operators_challenge_holds_the_accept_until_its_fresh_digits_ar
     with pytest.raises(CallError, match="needs a claim"):
         await service.calls.control(line.external_id, requests.Challenge())
     await service.calls.claim(line.external_id, "robot")
-    await line.say(saying("12345")).heard(heard, decision="accept", liveness="unchecked")
+    await line.say(saying("12345" * 2)).heard(heard, decision="accept", liveness="unchecked")
 
     first = await service.calls.control(line.external_id, requests.Challenge())
     assert (first["decision"], first["liveness"], line.played) == ("undecided", "pending", [])
@@ -79,7 +80,7 @@ async def test_a_rule_speaks_its_challenge_and_the_echo_does_not_pass_it(running
     service, heard = running
     line = Echoing(service)
     await eventually(lambda: line.played)
-    line.say(saying("987"))
+    line.say(saying("987" * 2))
     digits = (await line.heard(heard, liveness="pending"))["challenge"]
     await eventually(lambda: len(line.played) == 2)
     assert np.array_equal(line.played[1], PROMPTS.challenge(digits))
