@@ -32,7 +32,7 @@ Utterance = tuple[Samples, list[Span], np.ndarray]  # with its words, and each f
 def aligned_utterances(voices: Sequence[Voice], acoustics: Acoustics, lexicon: Lexicon) -> list[Utterance]:
     clips = [(voice.samples[span], text) for voice in voices for span, text in voice.utterances]
     alignments = in_parallel(
-        lambda at: aligned(*clips[at], acoustics, lexicon), range(len(clips)), "Aligning"
+        lambda at: aligned(clips[at][0], clips[at][1], acoustics, lexicon), range(len(clips)), "Aligning"
     )
     return [(clip, *found) for (clip, _), found in zip(clips, alignments, strict=True) if found[0]]
 
