@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-from pathlib import Path
 
 from ...telephony.call import RATE, Samples
 from .prompts import Prompts
@@ -13,10 +12,6 @@ DIGITS = 6
 SHOWN_SECONDS = 25.0  # the operator has to read the digits out first
 SPOKEN_SECONDS = 12.0
 GRACE_SECONDS = 5.0  # for the audio to arrive and be scored
-
-
-def can_challenge(models: Path) -> bool:
-    return True
 
 
 class Challenger:

@@ -22,7 +22,7 @@ from ..store.directory import Directory
 from ..store.privacy import Erasure
 from ..store.voices import Enrollment
 from .budget import Budgets, CallBudget
-from .challenges import Challenger, can_challenge
+from .challenges import Challenger
 from .enrollment import CallEnrollment
 from .history import History, Timeline
 from .prompts import Prompts
@@ -67,7 +67,7 @@ class LiveCall:
             "hangup": True,
             "transfer": call.can_transfer,
             "play": call.can_play,
-            "challenge": can_challenge(context.settings.models),
+            "challenge": True,
         }
         state, details = self._read_source(CallState(live=True))
         self.reporter = reporter = Reporter(

@@ -48,8 +48,7 @@ def _show(settings: "Settings", as_json: bool) -> None:
     click.echo(f"Models in {printable(folder)}")
     for model in pretrained.MODELS:
         state = "installed" if model.installed(folder) else "missing"
-        also = ", and for challenges" if model is pretrained.VOSK else ""
-        click.echo(f"  {model.title:<20}{state:<11}for {model.profile}{also}")
+        click.echo(f"  {model.title:<20}{state:<11}for {model.profile}")
     if profile != "fast" and "fast" in installed:
         advice = ", which this site has calibrated; `callprint calibrate --profile fast` moves it to fast"
     else:

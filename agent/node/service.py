@@ -24,7 +24,6 @@ from ..bus.embedded_redis import embedded_redis
 from ..bus.publisher import Publisher
 from ..bus.requests import GetStatus, Request
 from ..calls.budget import Budgets
-from ..calls.challenges import can_challenge
 from ..calls.cluster_calls import ClusterCalls
 from ..calls.history import History
 from ..calls.live_call import Context
@@ -62,11 +61,6 @@ class Service:
         self.jobs = Jobs(self.settings)
         self._taking_calls = False
         self._metrics = Metrics(self._status)
-        rules = settings.screening.rules if settings.screening else ()
-        if any(rule.challenge for rule in rules) and not can_challenge(settings.models):
-            raise CallprintError(
-                "a screening rule demands a challenge, which needs Vosk; run `callprint models download`"
-            )
         if not settings.profile and self.profile != (usual := default_profile(settings.models)):
             log.warning(
                 "Using %s, which this site has calibrated; calibrate %s to move.", self.profile, usual

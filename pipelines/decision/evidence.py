@@ -56,7 +56,7 @@ class Answer(NamedTuple):
     """How a challenge is going."""
 
     challenge: int
-    unless_passed: Literal["pending", "failed", "unavailable"]
+    unless_passed: Literal["pending", "failed"]
     score: Score | None = None  # of the digits alone against the claim, if they have just been said
 
 

@@ -18,6 +18,7 @@ from ..decision.evidence import ScoreRequest
 from ..engine import Engine
 from ..profiles import Profile
 from ..session import Session
+from ..speakers import challenge
 from ..speakers.gallery import Gallery
 from ..speakers.site_thresholds import SiteThresholds
 from .messages import (
@@ -97,6 +98,7 @@ class _Host:
         self._engines = [each for each in (engine, engine.without_words()) if each]
         self._policy, self._warm_up = setup.policy, ScoreRequest(setup.warm_up)
         self._has_scored = False
+        challenge.warm_up(engine)
         self._take(Gallery(engine, {}, self._detail))
         return Ready(engine.fingerprint, {each.profile: self._cost(each.profile) for each in self._engines})
 

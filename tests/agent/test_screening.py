@@ -182,7 +182,6 @@ def test_the_watchlist_or_an_unmet_challenge_rules_out_a_favour(facts, applies):
     ("change", "message"),
     [
         ({"greeting": "missing.wav"}, "missing.wav: No such file"),
-        ({"rules": [{"when": "accept", "challenge": True, "transfer": "200"}]}, "needs Vosk"),
     ],
 )
 async def test_rules_that_cannot_work_stop_the_start(tmp_path, change, message):

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import signal
-from dataclasses import replace
 
 import numpy as np
 import psutil
@@ -16,7 +15,6 @@ from support.voices import PROFILE
 from callprint.agent import Verifier
 from callprint.agent.bus import requests
 from callprint.agent.bus.cluster import CallError, NoSuchCall
-from callprint.agent.calls import challenges
 from callprint.agent.calls.live_call import LiveCall
 from callprint.agent.store.calls import CallFilter
 from callprint.agent.store.errors import ConflictError
@@ -316,16 +314,6 @@ async def test_repeated_failed_claims_raise_an_alert(running, carol):
     await line.heard(heard, alerts=["repeated_failed_claims"])
     assert (await service.calls.claim(line.external_id, "alice"))["alerts"] == []
     await line.finish(heard)
-
-
-async def test_a_challenge_that_cannot_run_means_undecided(running, voices, monkeypatch):
-    service, heard = running
-    monkeypatch.setattr(challenges, "VOSK", replace(challenges.VOSK, name="not downloaded"))
-    line = await accepted(running, voices)
-    challenged = await service.calls.control(line.external_id, requests.Challenge(speak=True))
-    assert (challenged["decision"], challenged["liveness"], line.played) == ("undecided", "unavailable", [])
-    assert "challenge" not in challenged["controls"]
-    assert (await line.say(voices.call("alice")).finish(heard))["decision"] == "undecided"
 
 
 async def killed_and_replaced(service):

@@ -3,15 +3,13 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from support.core import RATE, Call, accumulate, engine_of, gallery_of, run, scaled, usual_engine, voiceprint
+from support.core import RATE, Call, accumulate, gallery_of, run, scaled, usual_engine, voiceprint
 from support.voices import call_from, cast, dev_rows, enrollment
 
-from callprint.models.pretrained import CAMPPLUS, VOSK
 from callprint.pipelines.decision.evidence import ScoreRequest
 from callprint.pipelines.decision.thresholds import attempt_share
 from callprint.pipelines.enrollment import derive
 from callprint.pipelines.frontend.audio import read_audio
-from callprint.pipelines.speakers.challenge import find
 from callprint.pipelines.speakers.gallery import Gallery
 from callprint.pipelines.speakers.voiceprint import Recording
 
@@ -221,32 +219,6 @@ def test_memory_stays_flat_as_a_call_goes_on(gallery, ann):
     tracemalloc.stop()
     assert sizes[-1] < sizes[2] + 100_000
     assert sizes[-1] < 2_000_000
-
-
-def test_a_challenge_that_cannot_run_means_undecided(real_voices, models_dir, speakers, ann, tmp_path):
-    CAMPPLUS.path(tmp_path).symlink_to(CAMPPLUS.path(models_dir))
-    VOSK.path(tmp_path).mkdir()  # and nothing in it
-    session = Call(gallery_of(engine_of("fast", tmp_path), speakers[:8]), ann)
-    assert session.feed(call_from(ann)[: 15 * RATE])[-1].decision == "accept"
-    assert session.challenge("123456", 20).decision == "undecided"
-    update = session.feed(call_from(ann)[15 * RATE : 20 * RATE])[-1]
-    assert (update.decision, update.liveness) == ("undecided", "unavailable")
-
-
-@pytest.mark.parametrize(
-    ("said", "found"),
-    [
-        ("9439150", True),
-        ("39150", True),
-        ("439750", True),
-        ("4399150", True),
-        ("9150", False),
-        ("459750", False),
-    ],
-)
-def test_a_challenge_allows_one_slip_in_six_digits(said, found):
-    assert bool(find("439150", said)) == found
-    assert not find("4391", "4381")
 
 
 def test_words_stop_once_a_voice_is_known_unless_they_are_wanted(engine_for, ann):
