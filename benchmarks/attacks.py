@@ -4,7 +4,7 @@
     python benchmarks/attacks.py MANIFEST MODELS --others OTHERS --alike PREFIX --repeating PREFIX
 
 Everyone in MANIFEST is enrolled, and all of a speaker's other calls are remembered. The speakers of OTHERS
-are all on one line, at sites of 15: the `alike` ones take calls over, and the `repeating` ones say the same
+are all on one line: the `alike` ones take calls over, and the `repeating` ones say the same
 words often.
 """
 
@@ -204,21 +204,27 @@ def main(
         engine = Engine(profile, models, Path(home))
         site = Site(engine, read_manifest(manifest))
 
-        def population(prefix: str | None, edges: tuple[int, int] | None) -> Iterator[tuple[str, Site]]:
+        def population(
+            prefix: str | None, edges: tuple[int, int] | None, *sizes: int | None
+        ) -> Iterator[tuple[str, Site]]:
             if others and prefix:
                 theirs = [row for row in read_manifest(others) if (row.speaker or "").startswith(prefix)]
                 rows = recordings(theirs, (edges, edges), home)
-                yield f"{prefix}*", Site(engine, rows["enroll"] + rows["whole"], SMALL_SITE)
+                for size in sizes:
+                    name = f"{prefix}*, at {f'sites of {size}' if size else 'one site'}"
+                    yield name, Site(engine, rows["enroll"] + rows["whole"], size)
 
         columns = ("", "Calls", "Ever accepted", "At the end", "`replay`")
         if "genuine" in parts:
-            rows = [genuine(*each) for each in ((manifest.name, site), *population(repeating, None))]
+            rows = [
+                genuine(*each) for each in ((manifest.name, site), *population(repeating, None, SMALL_SITE))
+            ]
             table(f"Genuine calls, with `{profile}`", (*columns, "Median", "Standing afterwards"), rows)
         if "replays" in parts:
             table(f"Recordings, with `{profile}`", columns, list(replays(site)))
         if "take-overs" in parts:
             rows = [taken_over(name, site, how) for name, how in TAKE_OVERS.items()]
-            rows += [taken_over(*each, at_once) for each in population(alike, SHARP)]
+            rows += [taken_over(*each, at_once) for each in population(alike, SHARP, SMALL_SITE, None)]
             table(f"Take-overs, with `{profile}`", ("", "Accepted before", "Still accepted"), rows)
             print_returns(site)
         if "cost" in parts:

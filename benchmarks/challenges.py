@@ -3,7 +3,8 @@
     python benchmarks/challenges.py MANIFEST NOISE MODELS [--population an4-] [--talkers so-]
 
 The callers are the population's speakers whom the digit network was not trained on. Each enrolls over G.711
-with the recordings that are not digit strings, and answers with digits cut from those that are. The talkers
+with the recordings that are not digit strings, less the few seconds that open a call. The answers are digits
+cut from the other recordings, and the caller's first digit string is also in a remembered call. The talkers
 give babble, and speech that is no answer.
 """
 
@@ -11,15 +12,14 @@ import copy
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 import click
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import ArrayLike
 from tables import table
 
 from callprint.agent.calls.challenges import DIGITS, SHOWN_SECONDS
@@ -28,29 +28,28 @@ from callprint.models.digits import DigitNetwork
 from callprint.models.lexicon import words_of
 from callprint.models.spectra import HOP, MELS, RATE, Floats, Samples
 from callprint.pipelines.decision.policy import Policy
-from callprint.pipelines.decision.state import Challenge
-from callprint.pipelines.decision.thresholds import challenge_threshold
+from callprint.pipelines.decision.state import CallState, Challenge
+from callprint.pipelines.decision.verification import Verification
 from callprint.pipelines.engine import Engine
 from callprint.pipelines.enrollment import derive
 from callprint.pipelines.evaluation.manifest import Row, read_manifest
 from callprint.pipelines.evaluation.report import percent
+from callprint.pipelines.evaluation.traffic import gallery_of
 from callprint.pipelines.frontend.audio import read_audio
 from callprint.pipelines.frontend.blocks import BLOCK, Block, FrontEnd
-from callprint.pipelines.speakers.accumulator import Accumulator
-from callprint.pipelines.speakers.challenge import ChallengeRecognizer
-from callprint.pipelines.speakers.gallery import Gallery
-from callprint.pipelines.speakers.scoring import evidence_of
-from callprint.pipelines.speakers.shortlist import Shortlist
+from callprint.pipelines.session import Session
+from callprint.pipelines.speakers.challenge import ChallengeRecognizer, Said
+from callprint.pipelines.speakers.replays import audio_fingerprint
 from callprint.pipelines.speakers.voiceprint import Recording
 from callprint.pipelines.training.channel import Background, band_pass, transmit
 from callprint.pipelines.training.corpus import Corpus
 from callprint.pipelines.training.transcripts import aligned, is_test_speaker
+from callprint.pipelines.workers.batch import in_parallel
 
-ANSWERS = 5  # of each kind, by each caller
-WRONG_STRINGS = 8  # tried on each answer
-RECORDINGS, STRINGS_PER_RECORDING = 40, 50
-
-Voices = list[tuple[Floats, float]]
+OPENING_SECONDS = 6
+ANSWERS = 2  # of each kind, by each caller
+WRONG_STRINGS = 12  # tried on each answer
+RECORDINGS, STRINGS_PER_RECORDING = 40, 25
 
 
 class DigitString(NamedTuple):
@@ -87,7 +86,8 @@ class Caller:
     gender: str | None
     strings: list[DigitString]
     enrollment: Samples
-    aside: Samples  # other words, which are not in the enrollment
+    opening: Samples  # other words, which are not in the enrollment
+    aside: Samples  # and more
 
     def fluently(self, rng: Generator) -> tuple[Samples, str]:
         """From a random place in a string, and on into another if it ends too soon."""
@@ -136,17 +136,18 @@ def held_out(rows: Sequence[Row], prefix: str) -> list[str]:
 
 def caller(engine: Engine, rows: Sequence[Row], speaker: str) -> Caller:
     others = [row for row in rows if row.speaker == speaker and not is_digit_string(row)]
-    *enrollment, aside = (read_audio(row.path, row.channel) for row in others)
+    *recordings, aside = (read_audio(row.path, row.channel) for row in others)
+    enrollment, opening = np.split(np.concatenate(recordings), [-OPENING_SECONDS * RATE])
     strings = digit_strings(engine, rows, speaker)
-    return Caller(speaker, others[0].gender, strings, band_pass(np.concatenate(enrollment), None), aside)
+    return Caller(speaker, others[0].gender, strings, band_pass(enrollment, None), opening, aside)
 
 
-def over_a_line(engine: Engine, speech: Samples, rng: Generator, background: Background) -> list[Block]:
-    sound = np.concatenate([quiet(rng.uniform(0.3, 0.8)), speech, quiet(0.5)]).astype(np.float32)
-    return FrontEnd(engine.gate).whole(transmit(sound, rng, background))
+def over_a_line(opening: Samples, answer: Samples, rng: Generator, background: Background) -> Samples:
+    sound = np.concatenate([opening, quiet(rng.uniform(0.3, 0.8)), answer, quiet(0.5)])
+    return transmit(sound.astype(np.float32), rng, background)
 
 
-def sayings(engine: Engine, blocks: Sequence[Block], digits: str) -> Voices:
+def sayings(engine: Engine, blocks: Sequence[Block], digits: str) -> list[Said]:
     recognizer = ChallengeRecognizer(engine, Challenge(1, digits, 0, SHOWN_SECONDS))
     return [
         voice
@@ -175,64 +176,85 @@ class CachedNetwork(DigitNetwork):
         return self._scores(mels.tobytes())
 
 
+class Result(NamedTuple):
+    assured: bool  # when the challenge was put
+    found: bool
+    passed: bool
+    replay: bool
+
+
 class Site:
     """All the callers, enrolled in one profile."""
 
     def __init__(self, engine: Engine, callers: Sequence[Caller]) -> None:
-        self.engine = engine
         prints = {each.name: derive(engine, [Recording(each.enrollment)]) for each in callers}
-        summaries = {name: made.summary for name, made in prints.items()}
-        accumulator = Accumulator(engine, Policy())
-        gallery = Gallery(engine, summaries, lambda name: prints[name].detail)
-        self._shortlist = Shortlist(gallery, accumulator, len(callers))
-        self._shortlist.choose(None, None)
-        self._statistics = accumulator.statistics()
-        self._evidence = evidence_of(self._statistics, engine.calibration)
+        earlier = {
+            each.name: FrontEnd(engine.gate).whole(band_pass(each.strings[0].samples, None))
+            for each in callers
+        }
+        remembered = {name: audio_fingerprint(blocks).tobytes() for name, blocks in earlier.items()}
+        self._gallery = gallery_of(engine, prints, remembered)
 
-    def excess(self, claim: str, voices: Voices) -> float:
-        """The best LLR less the threshold, for a call's first challenge at the default false-accept rate."""
-        scores = filter(None, (self._shortlist.score_alone(claim, self._statistics, *v) for v in voices))
-        rate = Policy().false_accept_rate
-        return max((s.llr - challenge_threshold(s, self._evidence, rate, 1) for s in scores), default=-np.inf)
-
-
-def share(outcomes: Sequence[bool]) -> str:
-    return f"{percent(sum(outcomes) / len(outcomes))} ({sum(outcomes):,} of {len(outcomes):,})"
-
-
-Answer = tuple[Caller, list[Block], str]
-
-
-def right_digits(site: Site, callers: Sequence[Caller], answers: dict[str, list[Answer]]) -> None:
-    """Each answer also claims every other caller of its gender."""
-    rows, genuine, impostors = [], [], []
-    for kind, theirs in answers.items():
-        found, own, others = [], [], []
-        for speaker, blocks, digits in theirs:
-            voices = sayings(site.engine, blocks, digits)
-            found.append(bool(voices))
-            own.append(site.excess(speaker.name, voices))
-            rivals = [each for each in callers if each is not speaker and each.gender == speaker.gender]
-            others += [site.excess(each.name, voices) for each in rivals]
-        voice = reaching(np.compress(found, own), 0)
-        rows.append((kind, share(found), voice, reaching(own, 0), reaching(others, 0)))
-        genuine += own
-        impostors += others
-    header = ("Challenge passed", "By another speaker")
-    table(
-        f"The right digits, with `{site.engine.profile}`",
-        ("Answer", "Digits found", "Voice passed, of those", *header),
-        rows,
-    )
-    table(
-        f"All answers, at other thresholds, with `{site.engine.profile}`",
-        ("Threshold lower by", *header),
-        [(by, reaching(genuine, -by), reaching(impostors, -by)) for by in range(8)],
-    )
+    def challenge(self, claim: str, opening: Samples, answer: Samples, digits: str) -> Result:
+        policy = Policy(shortlist=1)
+        session = Session(self._gallery, policy)
+        call = Verification(self._gallery.registry, policy.false_accept_rate, CallState(claim))
+        for evidence in session.score(call.request(opening)):
+            call.take(evidence)
+        assured = call.state.assurance is not None
+        call.change(call.state.challenged(digits, len(opening), SHOWN_SECONDS))
+        steps = session.score(call.request(answer, final=True))
+        for evidence in steps:
+            call.take(evidence)
+        found = any(each.answer and each.answer.score for each in steps)
+        return Result(assured, found, call.state.liveness == "passed", call.state.replayed)
 
 
-def reaching(excesses: ArrayLike, least: float) -> str:
-    return percent(float(np.mean(np.asarray(excesses) >= least)))
+def share(outcomes: Sequence[bool] | np.ndarray) -> str:
+    return f"{percent(sum(outcomes) / max(1, len(outcomes)))} ({sum(outcomes):,} of {len(outcomes):,})"
+
+
+Answer = tuple[list[Block], str]
+Trial = Callable[[Caller, Generator], tuple[Samples, str]]
+
+
+def trials(callers: Sequence[Caller]) -> dict[str, Trial]:
+    """Each is put to a caller who has opened the call. The same audio twice would be a loop."""
+
+    def fresh(way: Trial) -> Trial:
+        return lambda caller, rng: way(replace(caller, strings=caller.strings[1:]), rng)
+
+    def by_another(caller: Caller, rng: Generator) -> tuple[Samples, str]:
+        rivals = [each for each in callers if each is not caller and each.gender == caller.gender]
+        return rivals[rng.integers(len(rivals))].fluently(rng)
+
+    return {
+        **{kind: fresh(way) for kind, way in KINDS.items() if kind != "Twice"},
+        "By another speaker, on the same line": by_another,
+        "Spliced from the remembered call": lambda caller, rng: replace(
+            caller, strings=caller.strings[:1]
+        ).with_pauses(rng),
+    }
+
+
+def right_digits(engine: Engine, callers: Sequence[Caller], background: Background) -> None:
+    site, rows = Site(engine, callers), []
+
+    def result(trial: Trial, seed: int) -> Result:
+        rng, caller = np.random.default_rng(seed), callers[seed % len(callers)]
+        speech, digits = trial(caller, rng)
+        opening, answer = np.split(
+            over_a_line(caller.opening, speech, rng, background), [len(caller.opening)]
+        )
+        return site.challenge(caller.name, opening, answer, digits)
+
+    for at, (name, trial) in enumerate(trials(callers).items()):
+        seeds = range(1000 * at, 1000 * at + ANSWERS * len(callers) * (1 if name in KINDS else 3))
+        assured, found, passed, replay = np.transpose(list(in_parallel(partial(result, trial), seeds, name)))
+        passed &= ~replay
+        rows.append((name, *map(share, (found, passed, passed[assured], replay))))
+    header = ("Answer", "Digits found", "Passed", "Passed, after an `assurance`", "`replay`")
+    table(f"The right digits, with `{engine.profile}`", header, rows)
 
 
 def wrong_digits(
@@ -246,7 +268,7 @@ def wrong_digits(
     def attempt(name: str, blocks: Sequence[Block], digits: str) -> None:
         outcomes.setdefault(name, []).append(bool(sayings(engine, blocks, digits)))
 
-    for _, blocks, digits in answers:
+    for blocks, digits in answers:
         for _ in range(WRONG_STRINGS):
             attempt("Six random digits", blocks, random_digits(rng))
         for count in (3, 2, 1):
@@ -281,13 +303,12 @@ def main(manifest: Path, noise: Path, models: Path, population: str, talkers: st
     corpus = Corpus([row for row in rows if row.speaker in talking], noises)
     callers = [caller(engine, rows, speaker) for speaker in held_out(rows, population)]
 
-    def answer(speaker: Caller, kind: str) -> Answer:
-        speech, digits = KINDS[kind](speaker, rng)
-        return speaker, over_a_line(engine, speech, rng, corpus.background), digits
-
-    answers = {kind: [answer(each, kind) for each in callers * ANSWERS] for kind in KINDS}
+    callers = [each for each in callers if len(each.strings) > 1]
     for each in engines:
-        right_digits(Site(each, callers), callers, answers)
+        right_digits(each, callers, corpus.background)
+
+    def blocks_of(speech: Samples) -> list[Block]:
+        return FrontEnd(engine.gate).whole(over_a_line(quiet(0), speech, rng, corpus.background))
 
     length = round(SHOWN_SECONDS * RATE)
     speech = {
@@ -296,11 +317,9 @@ def main(manifest: Path, noise: Path, models: Path, population: str, talkers: st
         ],
         "25 s of other speech": [voice.samples for voice in corpus.voices[:RECORDINGS]],
     }
-    recordings = {
-        name: [over_a_line(engine, each[:length], rng, corpus.background) for each in sounds]
-        for name, sounds in speech.items()
-    }
-    everything = [each for kind in KINDS for each in answers[kind]]
+    recordings = {name: [blocks_of(each[:length]) for each in sounds] for name, sounds in speech.items()}
+    said = [way(each, rng) for way in KINDS.values() for each in callers * ANSWERS]
+    everything = [(blocks_of(speech), digits) for speech, digits in said]
     table("Wrong answers", ("Answer", "Digits found"), wrong_digits(engine, everything, recordings, rng))
     costs = [(name, cpu_ms(engine, calls, rng)) for name, calls in recordings.items()]
     table("CPU of a pending challenge", ("Audio", "ms a second"), costs)

@@ -17,8 +17,8 @@ Codes = NDArray[np.uint64]
 FRAME_HOP, FRAME_WINDOW = 2 * HOP, 512
 SPEEDS = (1, 0.955, 0.978, 1.022, 1.045)  # at which a call is tried, the first being as it was heard
 
-_BITS = 64
-_CENTRES = np.linspace(250, 2000, _BITS)
+BITS = 64
+_CENTRES = np.linspace(250, 2000, BITS)
 _MEAN_HZ, _MEAN_FRAMES = 62, 6
 _HZ = np.arange(150)[:, None] * RATE / FRAME_WINDOW
 _WINDOW = np.hanning(FRAME_WINDOW).astype(np.float32)
@@ -66,7 +66,7 @@ class Alignments:
 
     def __init__(self, chance: float) -> None:
         """Its score is the agreeing bits, less those of each frame that a correlation of `chance` gives."""
-        self._chance_bits = _BITS * (1 + chance) / 2
+        self._chance_bits = BITS * (1 + chance) / 2
         self._scores = np.zeros((len(SPEEDS), 0), np.int16)
         self.best = 0
 
@@ -106,6 +106,6 @@ def _extend(
             moved[place] = source[place]
         for place in range(places):
             slipped = max(before[place], before[place + 2]) - _SLIP
-            gain = _BITS * len(frames) - np.int64(differing[place]) - cost
+            gain = BITS * len(frames) - np.int64(differing[place]) - cost
             out[place] = min(_HIGHEST, max(0, max(before[place + 1], slipped, jumped) + gain))
     return scores

@@ -130,7 +130,10 @@ class Session:
     ) -> Answer | None:
         if (recognizer := self._challenge) is None:
             return None
-        said = recognizer.feed(block, statistics.end, final) if block else []
-        scores = filter(None, (self._shortlist.score_alone(claim, statistics, *each) for each in said))
+        check, scores = self._replays, []
+        for said in recognizer.feed(block, statistics.end, final) if block else ():
+            score = self._shortlist.score_alone(claim, statistics, said.voice, said.seconds)
+            if score and (check is None or check.check_words(score, said.digits, self._gallery.stored_audio)):
+                scores.append(score)
         best = max(scores, key=lambda score: score.llr - score.threshold, default=None)
         return Answer(recognizer.challenge.number, recognizer.progress, best)

@@ -9,7 +9,7 @@ from .evidence import EVIDENCE_SECONDS, Evidence, Score
 _FIRST_SHARE = 0.8
 _STRANGERS_MATCHED = 10  # the share of strangers given a match or a watchlist alert, in false-accept rates
 _LAPSE = 1.25
-_CHALLENGE_LENIENCY = 20  # a few digits are too little speech for the call's own rate
+_CHALLENGE_LENIENCY, _LEAST_CHALLENGE = 5.7, 0.5  # a few digits are too little speech for the call's rate
 
 
 class KindThreshold(NamedTuple):
@@ -67,4 +67,6 @@ def may_be_listed(score: Score, evidence: Evidence) -> bool:
 
 
 def challenge_threshold(score: Score, evidence: Evidence, rate: float, challenge: int) -> float:
-    return at_rate(score.threshold, evidence.tail, _CHALLENGE_LENIENCY * rate * attempt_share(challenge))
+    """The call must still be accepted, so this only has to tell the digits from another person's."""
+    accept_at = at_rate(score.threshold, evidence.tail, rate * attempt_share(challenge))
+    return max(accept_at - _CHALLENGE_LENIENCY, _LEAST_CHALLENGE)

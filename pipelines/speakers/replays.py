@@ -2,14 +2,14 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 from cachetools import LRUCache
 
-from ...models.audio_fingerprints import FRAME_HOP, FRAME_WINDOW, Alignments, Codes, Fingerprinter
+from ...models.audio_fingerprints import BITS, FRAME_HOP, FRAME_WINDOW, Alignments, Codes, Fingerprinter
 from ...models.spectra import WINDOW, Mask
 from ..decision.evidence import Evidence, Score
 from ..frontend.blocks import BLOCK, MARGIN, Block
@@ -28,8 +28,13 @@ _REPLAY = 800  # the score of an alignment that raises the alert
 # One that holds up an accept, by the seconds of the voice. A replay's keeps growing, and the same words' not.
 _DOUBT_SECONDS, _DOUBTS = (1.5, 8), (170, 370)
 _DOUBT_PER_FOLD = 14  # more, for each factor of e by which the stored speech exceeds a minute
+# The mean correlation of words that were cut from stored audio, which is taken over a few more frames.
+_SPLICED, _SPLICED_PER_FOLD, _LUCKY_FRAMES = 0.365, 0.008, 5
 # Once a claim has been settled for so many blocks, only the last few of each round are searched.
 _SETTLED_BLOCKS, _ROUND, _SEARCHED = 20, 16, 4
+
+
+Loader = Callable[[str], bytes | None]  # of a speaker's stored audio, once it can be had
 
 
 class Heard(NamedTuple):
@@ -70,13 +75,13 @@ class Search:
 
     def __init__(self, stored: Codes, position: int = 0) -> None:
         self.position, self._stored = position, np.pad(stored, FRAMES)
-        self._luck = _DOUBT_PER_FOLD * math.log(len(self._stored) / (120 * FRAMES))
+        self._folds = math.log(len(self._stored) / (120 * FRAMES))
         self._alignments = Alignments(_CHANCE)
         self._side, self._side_since = 0, position
 
     @property
     def score(self) -> float:
-        return self._alignments.best - self._luck
+        return self._alignments.best - _DOUBT_PER_FOLD * self._folds
 
     def skips(self, count: int, side: int) -> int | None:
         """How many of the call's `count` blocks need no search; None while the search rests.
@@ -92,6 +97,14 @@ class Search:
     def finds(self, heard: Heard) -> bool:
         self._alignments.extend(*heard, self._stored)
         return self._alignments.best >= _REPLAY
+
+    def correlation(self, piece: Sequence[Heard]) -> float:
+        """Of a word or so, at the place where it is most like the stored audio."""
+        alignments = Alignments(0)
+        for heard in piece:
+            alignments.extend(*heard, self._stored)
+        frames = sum(int(each.speech.sum()) for each in piece) + _LUCKY_FRAMES
+        return alignments.best / (BITS / 2 * frames) - _SPLICED_PER_FOLD * self._folds
 
 
 class ReplayCheck:
@@ -114,18 +127,19 @@ class ReplayCheck:
         self._kept.append(heard)
         self.count += 1
 
-    def checked(
-        self, score: Score, evidence: Evidence, load: Callable[[str], bytes | None], from_now: bool = False
-    ) -> Score:
-        """The score, with the check's word on it. `load` gives the speaker's stored audio, once it can.
+    def check_words(self, score: Score, words: Sequence[Sequence[Heard]], load: Loader) -> bool:
+        """Whether the words could be checked for having been cut from the speaker's stored audio."""
+        if search := self._search(score, load):
+            self.replayed |= bool(np.mean([*map(search.correlation, words)]) >= _SPLICED)
+        return search is not None
+
+    def checked(self, score: Score, evidence: Evidence, load: Loader, from_now: bool = False) -> Score:
+        """The score, with the check's word on it.
 
         `from_now` is for a speaker who has been enrolled from this very call.
         """
-        key = score.speaker, score.voiceprint
-        if (search := self._searches.get(key)) is None:
-            if (stored := load(score.speaker)) is None:
-                return score._replace(may_be_replay=True)
-            search = self._searches[key] = Search(codes_of(stored), self.count if from_now else 0)
+        if (search := self._search(score, load, from_now)) is None:
+            return score._replace(may_be_replay=True)
         side = (score.llr >= score.threshold + score.margin) - (score.llr <= evidence.reject_at)
         if not self.replayed and (skipped := search.skips(self.count, side)) is not None:
             unsearched = islice(self._kept, max(0, len(self._kept) - (self.count - skipped)), None)
@@ -133,3 +147,9 @@ class ReplayCheck:
         seconds = evidence.voice_seconds
         doubt = np.interp(seconds, _DOUBT_SECONDS, _DOUBTS, left=-np.inf)
         return score._replace(may_be_replay=bool(max(search.score, self._loop.best) > doubt))
+
+    def _search(self, score: Score, load: Loader, from_now: bool = False) -> Search | None:
+        key = score.speaker, score.voiceprint
+        if key not in self._searches and (stored := load(score.speaker)) is not None:
+            self._searches[key] = Search(codes_of(stored), self.count if from_now else 0)
+        return self._searches.get(key)

@@ -58,7 +58,7 @@ def test_the_right_digits_are_found_through_harsh_lines_and_others_are_not(bench
     for caller in callers:
         for answer in bench.KINDS.values():
             speech, digits = answer(caller, rng)
-            blocks = bench.over_a_line(engine, speech, rng, noise)
+            blocks = FrontEnd(engine.gate).whole(bench.over_a_line(bench.quiet(0), speech, rng, noise))
             right.append(bool(bench.sayings(engine, blocks, digits)))
             wrong += bench.sayings(engine, blocks, bench.random_digits(rng))
     assert np.mean(right) >= 0.9

@@ -93,9 +93,7 @@ export function callActions(signal) {
   function update(latest) {
     event = latest;
     const obstacles = {
-      challenge: event.controls.includes("challenge")
-        ? !event.claim && "Set the claim first"
-        : "Needs the full profile",
+      challenge: !event.claim && "Set the claim first",
       enroll: barringAlerts(event).length
         ? "Nobody can be enrolled from a call with this alert"
         : event.enrollment?.state === "collecting" && "Already enrolling",
