@@ -10,10 +10,10 @@ from support.core import engine_of
 
 from callprint.models.digits import FILE, DigitNetwork, save_digit_network
 from callprint.models.shipped import SHIPPED, weights_digest
-from callprint.models.spectra import HOP
 from callprint.pipelines.decision.state import Challenge
 from callprint.pipelines.evaluation.manifest import read_manifest
 from callprint.pipelines.frontend.blocks import BLOCK, FrontEnd
+from callprint.pipelines.frontend.lines import narrowband
 from callprint.pipelines.speakers.challenge import ChallengeRecognizer
 from callprint.pipelines.training.sounds import noise
 
@@ -121,7 +121,7 @@ def test_other_speech_is_no_answer(bench, callers, sayings, rng):
     )
 
 
-def test_spans_count_from_the_first_block_taken_and_wait_for_the_last_digit(bench, engine, callers):
+def test_a_saying_waits_for_its_last_digit_and_leaves_out_the_pauses(bench, engine, callers):
     for caller in callers[:4]:
         samples, digits, spans = max(caller.strings, key=lambda string: len(string.digits))
         cut = [samples[start:end] for start, end in (spans * 2)[:6]]
@@ -130,8 +130,22 @@ def test_spans_count_from_the_first_block_taken_and_wait_for_the_last_digit(benc
         blocks = FrontEnd(engine.gate).feed(np.concatenate([bench.quiet(1), *parts, bench.quiet(1.5)]))
         voices = [voice for at, b in enumerate(blocks, 1) for voice in recognizer.feed(b, at * BLOCK, False)]
         assert (len(voices), recognizer.progress) == (1, "pending")
-        edges = np.cumsum([len(part) for part in parts]).reshape(6, 2) / HOP
-        assert np.mean(recognizer.spans, 1) == pytest.approx(edges.mean(1), abs=15)
+        assert len(voices[0].digits) == 6
+        assert voices[0].seconds == pytest.approx(sum(map(len, cut)) / 8000, abs=0.9)
+
+
+def test_an_answer_spliced_from_a_remembered_call_is_a_replay_and_a_fresh_one_is_not(
+    bench, engine, callers, rng
+):
+    callers = [each for each in callers if len(each.strings) > 1][:6]
+    site, replays = bench.Site(engine, callers), {}
+    for kind in ("Spliced from the remembered call", "Random order, with pauses"):
+        answers = [(each, *bench.trials(callers)[kind](each, rng)) for each in callers]
+        replays[kind[0]] = sum(
+            site.challenge(each.name, bench.quiet(0.5), narrowband(speech), digits).replay
+            for each, speech, digits in answers
+        )
+    assert replays["S"] >= 5 and replays["R"] == 0
 
 
 def test_a_challenge_fails_when_its_time_is_up(engine):
