@@ -11,8 +11,9 @@ demo: .venv/.product
 	$(BIN)/callprint demo $(ARGS)
 
 # A file stays in one process, as its tests share a service. ARGS=-n0 runs them all in one.
+# ARGS="-m slow" runs those that are otherwise left to CI.
 test: .venv/.dev
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile -m "not slow" $(ARGS)
 
 lint: .venv/.all
 	$(BIN)/ruff check .

@@ -74,7 +74,7 @@ class FrontEnd:
         self._waiting = np.concatenate([self._waiting, samples])
         while len(self._waiting) >= _HISTORY + BLOCK:
             window, self._waiting = self._waiting[: _HISTORY + BLOCK], self._waiting[BLOCK:]
-            yield self._block(window)
+            yield self._block(window.copy())  # so that a block which is kept does not keep all the samples
 
     def finish(self) -> Block:
         """What is left, padded with silence."""

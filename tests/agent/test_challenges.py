@@ -36,7 +36,7 @@ def saying(digits):
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def running(models_dir, tmp_path_factory):
     monkeypatch = pytest.MonkeyPatch()
-    monkeypatch.setattr(challenges, "secrets", random.Random(1))
+    monkeypatch.setattr(challenges, "secrets", random.Random(2))
     settings = {"home": tmp_path_factory.mktemp("challenges"), "profile": "fast", "models": models_dir}
     speech = np.concatenate([PROMPTS.greeting, PROMPTS.challenge("0123456789" * 2)])
     with Verifier(**PROFILE | settings) as verifier:

@@ -154,6 +154,7 @@ def test_calibrate_fits_a_site_until_the_models_change(calls, tmp_path, caplog):
     assert "calibrate again" in caplog.text
 
 
+@pytest.mark.slow
 def test_train_builds_weights_that_verify_calls(speech, calls, tmp_path):
     pytest.importorskip("torch", reason="needs the train extra")
     if not shutil.which("sox"):

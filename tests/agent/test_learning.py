@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 import httpx
 import pytest
 from support.redis import eventually
-from support.service import Line, serving
+from support.service import REPEATING, Line, serving
 from support.voices import PROFILE, call_from, cast, enrollment
 
 from callprint.agent import Verifier
@@ -36,7 +36,7 @@ def statuses(service, speaker="alice"):
 
 async def llr_of_file(home, samples):
     def verify():
-        with Verifier(home=home, **PROFILE) as verifier:
+        with Verifier(home=home, **PROFILE | REPEATING) as verifier:
             return verifier.verify(samples, "alice")["llr"]
 
     return await asyncio.to_thread(verify)

@@ -118,4 +118,4 @@ async def test_a_real_node_degrades_in_order_keeps_its_verdicts_and_recovers(rea
         ended = await first.finish(heard)
     assert (ended["profile"], ended["reduced"]) == ("full", False)
     since = [event for event in heard.where(call_id=ended["call_id"]) if event["seq"] > accepted["seq"]]
-    assert {event["decision"] for event in since} == {"accept"}
+    assert {(event["decision"], event["reason"]) for event in since} == {("accept", None)}

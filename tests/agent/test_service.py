@@ -9,7 +9,7 @@ import psutil
 import pytest
 import pytest_asyncio
 from support.redis import decisions, eventually, state
-from support.service import NUMBERS, Line, llrs, serving
+from support.service import NUMBERS, REPEATING, Line, llrs, serving
 from support.voices import PROFILE
 
 from callprint.agent import Verifier
@@ -33,7 +33,7 @@ async def running(voices, tmp_path_factory):
 @pytest.fixture(scope="module")
 def elsewhere(running):
     """Another process's view of the same store, as the command line has."""
-    with Verifier(home=running[0].settings.home, **PROFILE) as verifier:
+    with Verifier(home=running[0].settings.home, **PROFILE | REPEATING) as verifier:
         yield verifier
 
 

@@ -6,6 +6,7 @@ import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
+import pytest
 import soundfile
 from dashboard.browsing import answer, enroll, press, row, verdict
 from playwright.sync_api import expect
@@ -319,6 +320,7 @@ def test_a_forged_number_and_a_detectors_alert_are_explained_and_kept(page, site
     )
 
 
+@pytest.mark.slow
 def test_500_calls_with_the_alert_first_and_no_verdict_while_the_server_is_away(page, site, dial, open_line):
     dial("alice", "+14155550160", "alice")
     expect(row(page, "0160")).to_contain_text("Verified")

@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 
 import httpx
 import numpy as np
+import pytest
 import soundfile
 from support import kamailio
 from support.peers import sipp_call
@@ -37,6 +38,7 @@ class Node:
         assert (await self.api.post(f"/speakers/{speaker}/enrollments", **upload)).status_code == 201
 
 
+@pytest.mark.slow
 async def test_two_nodes_share_speakers_and_calls_and_outlast_the_loss_of_one(voices, tmp_path):
     async with AsyncExitStack() as stack:
         redis = await stack.enter_async_context(redis_server())

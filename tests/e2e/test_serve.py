@@ -16,7 +16,7 @@ from redis.asyncio import Redis
 from support.calls import self_signed
 from support.peers import baresip_call, sipp_call
 from support.redis import PATIENCE_SECONDS, eventually, subscriber
-from support.service import NUMBERS, address_of, llrs, serve_command, start_command
+from support.service import NUMBERS, REPEATING, address_of, llrs, serve_command, start_command
 from support.sip_peer import Phone
 from support.voices import PROFILE
 
@@ -38,7 +38,7 @@ async def test_sipp_and_baresip_get_rolling_verdicts_that_equal_a_files(voices, 
         }
         await asyncio.gather(*calls.values())
         assert await command.wait() == 0
-        with Verifier(home=home, **PROFILE) as verifier:
+        with Verifier(home=home, **PROFILE | REPEATING) as verifier:
             for caller, claim, samples in (
                 ("+15550100", "alice", alice),
                 (NUMBERS["bob"], "bob", bob),

@@ -10,7 +10,7 @@ import pytest
 from support import kamailio, streams
 from support.peers import sipp_call, sipp_sdp
 from support.redis import eventually
-from support.service import llrs, serving
+from support.service import REPEATING, llrs, serving
 from support.sip_peer import metadata, multipart
 from support.voices import PROFILE
 
@@ -86,7 +86,7 @@ async def test_every_source_gives_the_same_verdict(voices, tmp_path):
         for source in (*EXACT, "webrtc", "pjsua2"):
             ended = await heard.wait(source=source, type="call.ended")
             assert (source, ended["claim"], ended["decision"]) == (source, "alice", "accept")
-        with Verifier(home=service.settings.home, **PROFILE) as verifier:
+        with Verifier(home=service.settings.home, **PROFILE | REPEATING) as verifier:
             from_file = llrs(verifier.stream("alice").events([samples]))
         for source in EXACT:
             assert llrs(heard.where(source=source)) == pytest.approx(from_file, abs=0.05), source

@@ -78,7 +78,7 @@ def test_traffic_raises_the_scores_of_later_calls_and_an_impostors_teaches_nothi
     }
     genuine = [row for each in speakers[:4] for row in calls[each][:4]]
     impostor = [replace(row, speaker=speakers[5]) for row in calls[speakers[6]]]
-    learned = traffic.take_traffic(engine, LEARNING, enrolled, genuine + impostor)
+    learned = traffic.take_traffic(engine, LEARNING, enrolled, genuine + impostor, {})
     assert learned[speakers[5]] == enrolled[speakers[5]]
 
     def mean_llr(prints):

@@ -52,6 +52,7 @@ def margins(weights, speech, scoring):
 
 
 @needs_sox
+@pytest.mark.slow
 def test_every_system_is_rebuilt_from_a_manifest(rows, speech, tmp_path):
     for path in SHIPPED.glob("*.npz"):
         if path.stem in ("gate", "acoustics", "lexicon", "speaker", "speaker-backend"):
@@ -84,6 +85,7 @@ def test_the_fusions_are_fitted_to_labelled_calls(speech, models_dir, tmp_path):
 
 
 @needs_sox
+@pytest.mark.slow
 def test_a_stream_is_added_from_a_manifest_and_a_lexicon(rows, speech, tmp_path):
     manifest, lexicon, out = tmp_path / "speech.csv", tmp_path / "letters.txt", tmp_path / "weights"
     with manifest.open("w", newline="") as file:

@@ -47,7 +47,9 @@ def test_strangers_who_are_like_an_account_and_unlike_the_site_are_not_accepted(
             updates = run(gallery, stranger[: 15 * RATE], "account")
             assert not any(update.decision == "accept" or update.match for update in updates)
             over_usual += max(update.llr or 0 for update in updates) > usual
-        assert run(gallery, voices[account][: 15 * RATE], "account")[-1].decision == "accept"
+        assert (
+            run(gallery, voices[account][: 15 * RATE], "account", allow_replays=True)[-1].decision == "accept"
+        )
     assert over_usual
 
 

@@ -26,6 +26,7 @@ from callprint.telephony.dialer import place_call
 # The schema's revision, and a commit that writes it.
 RELEASED = {
     "0001": "3108800",
+    "0002": "199ddb0",
 }
 
 CLIPS = ROOT / "agent/clips"
@@ -154,7 +155,10 @@ class Upgraded:
     answers: dict  # from before any test has changed the store
 
 
-@pytest.fixture(scope="module", params=["sqlite", "postgresql", "backup"])
+@pytest.fixture(
+    scope="module",
+    params=["sqlite", *(pytest.param(way, marks=pytest.mark.slow) for way in ("postgresql", "backup"))],
+)
 def upgraded(request, written, tmp_path_factory):
     """Today's code on the old files, on a database that the old code moved to PostgreSQL, or on a restore."""
     url = postgres().new_database() if request.param == "postgresql" else None
@@ -191,9 +195,12 @@ def test_speakers_tokens_and_history_read_as_they_did(written, upgraded):
     ]
 
 
-def test_nobody_who_was_enrolled_before_learning_is_taken_to_have_agreed_to_it(upgraded):
-    alice = upgraded.answers["/v1/speakers/alice"]
-    assert (alice["learn"], [each["status"] for each in alice["recordings"]]) == (False, ["enrolled"])
+def test_nobody_who_was_enrolled_before_learning_is_taken_to_have_agreed_to_it(written, upgraded):
+    before, alice = (each.answers["/v1/speakers/alice"] for each in (written, upgraded))
+    assert alice["learn"] == before.get("learn", False)
+    assert [each["status"] for each in alice["recordings"]] == [
+        each.get("status", "enrolled") for each in before["recordings"]
+    ]
 
 
 def test_the_audit_log_is_kept(written, upgraded):
@@ -233,7 +240,7 @@ def test_a_call_from_a_stored_number_is_accepted_at_the_sites_own_thresholds(wri
 
 
 def test_each_speaker_is_treated_as_their_standing_demands(upgraded):
-    with Verifier(**upgraded.site.settings) as verifier:
+    with Verifier(**upgraded.site.settings, allow_replays=True) as verifier:
         assert verifier.verify(speech("alice"), "alice")["decision"] == "accept"
         bob = verifier.verify(speech("bob"), "bob")
         assert (bob["decision"], bob["alerts"]) == ("undecided", ["locked"])
