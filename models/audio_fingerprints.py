@@ -24,7 +24,6 @@ _HZ = np.arange(150)[:, None] * RATE / FRAME_WINDOW
 _WINDOW = np.hanning(FRAME_WINDOW).astype(np.float32)
 
 _SLIP, _JUMP = 3, 450  # the costs of gaining or losing a frame, and of going on from another place
-_HIGHEST = 20_000
 
 
 def _band_pass(centres: np.ndarray) -> np.ndarray:
@@ -64,8 +63,9 @@ class Fingerprinter:
 class Alignments:
     """The best local alignment of a call's latest frames that ends at each place of some stored audio."""
 
-    def __init__(self, chance: float) -> None:
+    def __init__(self, chance: float, highest: int = 20_000) -> None:
         """Its score is the agreeing bits, less those of each frame that a correlation of `chance` gives."""
+        self._highest = highest
         self._chance_bits = BITS * (1 + chance) / 2
         self._scores = np.zeros((len(SPEEDS), 0), np.int16)
         self.best = 0
@@ -74,7 +74,9 @@ class Alignments:
         """`stored` has lost `dropped` frames from its start since the last time."""
         cost, jumped = round(self._chance_bits * int(speech.sum())), max(0, self.best - _JUMP)
         advance = len(speech) - dropped
-        self._scores = _extend(self._scores, advance, jumped, codes, np.flatnonzero(speech), stored, cost)
+        self._scores = _extend(
+            self._scores, advance, jumped, codes, np.flatnonzero(speech), stored, cost, self._highest
+        )
         self.best = int(self._scores.max(initial=0))
 
 
@@ -89,7 +91,14 @@ def _count_bits(x: np.uint64) -> np.uint64:
 
 @njit(cache=True)
 def _extend(
-    earlier: np.ndarray, advance: int, jumped: int, codes: Codes, frames: np.ndarray, stored: Codes, cost: int
+    earlier: np.ndarray,
+    advance: int,
+    jumped: int,
+    codes: Codes,
+    frames: np.ndarray,
+    stored: Codes,
+    cost: int,
+    highest: int,
 ) -> np.ndarray:
     places = max(0, len(stored) - codes.shape[1] + 1)
     scores = np.empty((len(codes), places), np.int16)
@@ -107,5 +116,5 @@ def _extend(
         for place in range(places):
             slipped = max(before[place], before[place + 2]) - _SLIP
             gain = BITS * len(frames) - np.int64(differing[place]) - cost
-            out[place] = min(_HIGHEST, max(0, max(before[place + 1], slipped, jumped) + gain))
+            out[place] = min(highest, max(0, max(before[place + 1], slipped, jumped) + gain))
     return scores

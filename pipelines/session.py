@@ -5,7 +5,7 @@ that evidence and the call's state into the verdict.
 """
 
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from ..models.spectra import Samples
 from .decision.evidence import Answer, Evidence, SampleRequest, ScoreRequest
@@ -63,6 +63,8 @@ class Session:
         if self._holds != request.holds:
             accumulator.resume()
         self._sender, self._holds, accumulator.reduced = request.sender, request.holds, request.reduced
+        if self._replays:
+            self._replays.enrolled = request.enrolled
         self._follow(request.challenge)
         self._shortlist.choose(request.claim, None)
 
@@ -72,7 +74,7 @@ class Session:
                 self._words.extend(word.text for word in step.words)
             self._sampler.feed(step)
             if self._replays:
-                self._replays.feed(step.statistics.heard)
+                self._replays.feed(step.statistics.heard, step.statistics.voice_start)
             evidence.append(self._weigh(request, step.statistics, step.block, step.final))
         return evidence or [self._weigh(request, accumulator.statistics())]
 
@@ -109,16 +111,16 @@ class Session:
             listed=self._gallery.watched_count,
             same_gender=self._shortlist.thresholds.same_gender,
         )
-        return self._checked(evidence, request.enrolled)
+        return self._checked(evidence)
 
-    def _checked(self, evidence: Evidence, enrolled: Collection[str]) -> Evidence:
+    def _checked(self, evidence: Evidence) -> Evidence:
         """Against the stored audio of the claim, and of whoever could be given the match."""
         if (check := self._replays) is None:
             return evidence
         gallery, scores = self._gallery, evidence.scores
         best = likeliest(scores or (), gallery.registry)[:1]
         scores = scores and tuple(
-            check.checked(score, evidence, gallery.stored_audio, score.speaker in enrolled)
+            check.checked(score, evidence, gallery.stored_audio)
             if score.speaker == evidence.claim or score in best
             else score._replace(may_be_replay=True)
             for score in scores

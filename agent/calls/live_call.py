@@ -11,7 +11,7 @@ from ...pipelines.speakers.learning import CallSample
 from ...pipelines.workers.pool import WorkerPool
 from ...telephony.call import RATE, Call, Samples
 from ..bus.cluster import CallError
-from ..events import Event, subjects_of
+from ..events import EnrollmentProgress, Event, subjects_of
 from ..numbers import to_e164
 from ..settings import Settings
 from ..speakers.jobs import Jobs
@@ -62,6 +62,7 @@ class LiveCall:
         self._published = asyncio.Event()
         self._outdated = asyncio.Event()
         self._sample: CallSample | None = None
+        self._enrolled = frozenset[str]()
         self._budget = CallBudget(context.budgets, self._take_other_calls)
         controls = {
             "hangup": True,
@@ -84,7 +85,7 @@ class LiveCall:
         self._enrollment = CallEnrollment(
             context.jobs,
             context.store,
-            lambda progress: reporter.update(enrollment=progress),
+            self._report_enrollment,
             self._is_assured,
         )
         self.scoring = CallScoring(call, context.pool, admission, reporter, self._enrollment)
@@ -169,8 +170,6 @@ class LiveCall:
             raise CallError("this call is already enrolling a speaker")
         if refusal := _why_not_enroll(self.reporter.state):
             raise CallError(refusal)
-        state = self.reporter.state
-        self.reporter.change(replace(state, enrolled=state.enrolled | {request.speaker}))
         self._enrollment.begin(replace(request, call=self.event["call_id"]), self.scoring.received / RATE)
 
     async def _follow_source(self) -> None:
@@ -230,6 +229,13 @@ class LiveCall:
             self._enrollment.interrupt("part of the call was lost")
         elif new.sender != old.sender or (old.voice_start is not None and new.voice_start != old.voice_start):
             self._enrollment.interrupt("the speaker changed", (new.voice_start or float("inf")) / RATE)
+
+    def _report_enrollment(self, progress: EnrollmentProgress) -> None:
+        state, speaker = self.reporter.state, {progress["speaker"]}
+        if progress["state"] == "enrolled":
+            self._enrolled |= speaker
+        enrolled = self._enrolled if progress["state"] == "failed" else self._enrolled | speaker
+        self.reporter.change(replace(state, enrolled=enrolled), enrollment=progress)
 
     def _take_other_calls(self, others: OtherCalls) -> None:
         self.reporter.change(replace(self.reporter.state, other_calls=others))

@@ -152,7 +152,7 @@ class CallScoring:
             return None
         for evidence in steps:
             take(evidence)
-            if len(self.audio_fingerprint) < CALL_BYTES:
+            if len(self.audio_fingerprint) < CALL_BYTES and not call.state.replayed:
                 self.audio_fingerprint += evidence.audio_fingerprint
         self._speech_seconds = steps[-1].speech_seconds
         return steps[-1]

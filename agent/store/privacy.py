@@ -13,7 +13,7 @@ from .calls import mentioning
 from .database import Change, Database
 from .errors import ConflictError, NotFoundError
 from .recordings import drop_recordings
-from .schema import calls, erasures, mentions, now, recordings, speakers, state
+from .schema import call_fingerprints, calls, erasures, mentions, now, recordings, speakers, state
 from .speakers import Speaker, clean_numbers, describe, find, find_or_create, set_details, update
 
 _BATCH = 500
@@ -123,7 +123,7 @@ def delete_speaker(change: Change, speaker: str) -> None:
 def forget_calls(sql: sa.Connection, speaker: str, *which: sa.ColumnElement[bool]) -> None:
     """Deletes the speaker's calls, and their scores from other people's."""
     theirs = sa.select(calls.c.id).where(their_calls(speaker), *which)
-    sql.execute(schema.call_fingerprints.delete().where(schema.call_fingerprints.c.call.in_(theirs)))
+    sql.execute(call_fingerprints.delete().where(call_fingerprints.c.call.in_(theirs)))
     while delete_calls(sql, their_calls(speaker), *which):
         pass
     for call, event in sql.execute(
@@ -136,6 +136,12 @@ def forget_calls(sql: sa.Connection, speaker: str, *which: sa.ColumnElement[bool
 
 def delete_calls(sql: sa.Connection, *which: sa.ColumnElement[bool]) -> int:
     ids = sql.scalars(sa.select(calls.c.id).where(*which).limit(_BATCH)).all()
+    # Without its call, a fingerprint could no longer be erased for anyone but the speaker who holds it.
+    held = call_fingerprints.c
+    shared = sa.exists().where(
+        mentions.c.call == held.call, mentions.c.subject, mentions.c.speaker != held.speaker
+    )
+    sql.execute(call_fingerprints.delete().where(held.call.in_(ids), shared))
     sql.execute(mentions.delete().where(mentions.c.call.in_(ids)))
     sql.execute(calls.delete().where(calls.c.id.in_(ids)))
     return len(ids)

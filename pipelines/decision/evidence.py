@@ -1,5 +1,6 @@
 """What a session is asked to score, and the evidence that it gives back."""
 
+import math
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -74,6 +75,8 @@ class Evidence(NamedTuple):
     embedding_seconds: float = 0.0  # the part of that which is behind the scores
     voice_in_doubt: bool = False
     lapse: Lapse | None = None  # since which there has been too little speech to judge
+    seconds_since_lapse: float = math.inf  # of speech
+    look: int = -1  # the number of the last look at the latest speech alone
     holds: int = 0  # as the request said
     replayed: bool = False
     audio_fingerprint: bytes = b""  # of the last half second

@@ -70,7 +70,9 @@ def lapsed(state: CallState, evidence: Evidence | None, score: Score | None) -> 
         return "no speech since a long hold"
     if evidence.lapse == "noise" or evidence.poor_audio:
         return "the latest speech is too poor to judge"
-    return None if score.supported else "the latest speech does not support the claim"
+    if not score.supported:
+        return "the latest speech does not support the claim"
+    return "the replay check needs more speech" if score.may_be_replay else None
 
 
 def valid_scores(evidence: Evidence | None, registry: Registry) -> list[Score]:
@@ -82,13 +84,3 @@ def listed(evidence: Evidence | None, registry: Registry) -> list[Score]:
     if not registry.watchlist:
         return []
     return [score for score in valid_scores(evidence, registry) if score.speaker in registry.watchlist]
-
-
-def undecided(
-    evidence: Evidence, score: Score, reached: bool, withheld: str | None, comes_first: bool
-) -> str:
-    """Why a claim that has been scored has no decision, where its LLR has `reached` the threshold or not."""
-    if withheld and comes_first:
-        return withheld
-    unchecked = "the replay check needs more speech" if score.may_be_replay else None
-    return evidence.doubt or (reached and (withheld or unchecked)) or "not enough evidence"

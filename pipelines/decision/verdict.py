@@ -58,12 +58,11 @@ def decide(
     distrust = reasons.distrust(state, present, registry)
     decision, reason = reasons.unscored(state, evidence, claimed, registry) or (state.decision, None)
     scored = present if claimed and decision == state.decision and reason is None else None
-    withheld = distrust or reasons.withheld(state, registry) or reasons.lapsed(state, present, claimed)
+    lapse = reasons.lapsed(state, present, claimed)
+    withheld = distrust or reasons.withheld(state, registry) or lapse
     if scored and claimed and decision == "undecided":
-        reached = claimed.llr >= (accept_at or 0)
-        reason = reasons.undecided(
-            scored, claimed, reached, withheld, bool(state.assurance or state.replayed)
-        )
+        earned, reached = bool(state.assurance or state.replayed), claimed.llr >= (accept_at or 0)
+        reason = (earned and withheld) or scored.doubt or (reached and withheld) or "not enough evidence"
     elif decision == "accept" and withheld:
         decision, reason = "undecided", withheld
 
@@ -91,16 +90,14 @@ def decide(
         match,
         tuple(shown),
         _alerts(state, evidence, registry),
-        state.overloaded and _is_settled(state, present),
+        state.overloaded and not (lapse and state.decision == "accept") and _is_settled(state, present),
         bool(registry.watchlist) and not state.watchlisted and not _is_cleared(present, registry),
     )
 
 
 def _may_earn(state: CallState, evidence: Evidence, score: Score) -> bool:
     """Whether an LLR at its threshold would be believed just now."""
-    return not (
-        evidence.doubt or state.replayed or score.may_be_replay or reasons.lapsed(state, evidence, score)
-    )
+    return not (evidence.doubt or state.replayed or reasons.lapsed(state, evidence, score))
 
 
 def _alerts(state: CallState, evidence: Evidence | None, registry: Registry) -> tuple[str, ...]:
@@ -132,6 +129,7 @@ def _judge_answer(state: CallState, evidence: Evidence, registry: Registry, rate
     score = answer.score and _for_number(answer.score, state, registry)
     passed = (
         score is not None
+        and not (evidence.replayed or state.replayed)
         and (score.speaker, score.voiceprint) == (state.claim, state.voiceprint)
         and score.llr >= thresholds.challenge_threshold(score, evidence, rate, challenge.number)
     )

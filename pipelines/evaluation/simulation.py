@@ -70,7 +70,7 @@ class _Call:
         """
         check, checked = ReplayCheck(), []
         for step, evidence in enumerate(self._evidence):
-            check.feed(self._steps[step].heard)
+            check.feed(self._steps[step].heard, evidence.voice_start)
             scores = self._unchecked_scores(step, [] if self._own is None else [self._own]) or ()
             doubts = [
                 check.checked(score, evidence, self._stored_audio.get).may_be_replay for score in scores

@@ -39,7 +39,12 @@ class Statistics:
     snr_db: float | None
     looks: Sequence[Look]  # the latest few
     lapse: Lapse | None
+    seconds_since_lapse: float  # of speech
     heard: Heard | None  # in the last half second
+
+    @property
+    def look(self) -> int:
+        return self.looks[-1].number if self.looks else -1
 
 
 class Step(NamedTuple):
@@ -112,6 +117,7 @@ class Accumulator:
             self._quality.snr_db,
             self._track.looks,
             self._track.lapse,
+            self._track.frames_since_lapse / FRAME_RATE,
             heard,
         )
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -21,10 +21,15 @@ _SPAN = slice(_START, _START + BLOCK + FRAME_WINDOW - FRAME_HOP)
 _KEPT_BLOCKS = 160  # of speech, which covers all that is behind an embedding
 _LOOP_BLOCKS = 60
 _SEARCHES = 4
+_MOST_PAIRS = (
+    1_500_000  # of blocks and stored frames in one step, so that a late claim holds up no other call
+)
+_UNNOTICED_BLOCKS = 5  # of a new voice
+_NEW_VOICE_SECONDS = 4
 
 _LOUD, _PEAK_DECAY = 0.03, 0.5  # frames far under the voice's recent peak hold background, which may repeat
 _CHANCE, _LOOP_CHANCE = 0.085, 0.13  # correlations that one voice reaches without repeating anything
-_REPLAY = 800  # the score of an alignment that raises the alert
+_REPEATED = 800  # the score of an alignment at which audio is surely repeated. It goes no higher
 # One that holds up an accept, by the seconds of the voice. A replay's keeps growing, and the same words' not.
 _DOUBT_SECONDS, _DOUBTS = (1.5, 8), (170, 370)
 _DOUBT_PER_FOLD = 14  # more, for each factor of e by which the stored speech exceeds a minute
@@ -75,28 +80,35 @@ class Search:
 
     def __init__(self, stored: Codes, position: int = 0) -> None:
         self.position, self._stored = position, np.pad(stored, FRAMES)
+        self.repeating_since: int | None = None  # the look at which the call began to repeat audio
         self._folds = math.log(len(self._stored) / (120 * FRAMES))
-        self._alignments = Alignments(_CHANCE)
+        self._alignments = Alignments(_CHANCE, _REPEATED)
         self._side, self._side_since = 0, position
 
     @property
     def score(self) -> float:
         return self._alignments.best - _DOUBT_PER_FOLD * self._folds
 
-    def skips(self, count: int, side: int) -> int | None:
-        """How many of the call's `count` blocks need no search; None while the search rests.
-
-        `side` is 1 or -1 while the speaker's LLR is past either threshold.
-        """
+    def rests(self, count: int, side: int) -> bool:
+        """Whether it can wait, with `count` blocks heard. `side` is 1 or -1 while the claim is settled."""
         if side != self._side or not side:
             self._side, self._side_since = side, count
         if count - self._side_since < _SETTLED_BLOCKS or self.score > _DOUBTS[-1]:
-            return self.position
-        return count - _SEARCHED if count - self.position >= _ROUND else None
+            return False
+        if count - self.position < _ROUND:
+            return True
+        self.position = count - _SEARCHED
+        return False
 
-    def finds(self, heard: Heard) -> bool:
-        self._alignments.extend(*heard, self._stored)
-        return self._alignments.best >= _REPLAY
+    def advance(self, kept: Sequence[Heard], count: int) -> list[bool]:
+        """Whether each further block repeats stored audio. `kept` are the last of the call's `count`."""
+        first = max(0, len(kept) - (count - self.position))
+        repeats = []
+        for heard in islice(kept, first, first + max(_ROUND, _MOST_PAIRS // len(self._stored))):
+            self._alignments.extend(*heard, self._stored)
+            repeats.append(self._alignments.best == _REPEATED)
+        self.position = count - len(kept) + first + len(repeats)
+        return repeats
 
     def correlation(self, piece: Sequence[Heard]) -> float:
         """Of a word or so, at the place where it is most like the stored audio."""
@@ -110,22 +122,40 @@ class Search:
 class ReplayCheck:
     def __init__(self) -> None:
         self.replayed = False
-        self.count = 0  # of the blocks that held speech
+        self.enrolled: Collection[str] = ()  # from this very call, so that its past is no replay of theirs
+        self._count = 0  # of the blocks that held speech
+        self._voice_start, self._voice_block = 0, 0
         self._searches = LRUCache[tuple[str, bytes | None], Search](_SEARCHES)
         self._kept = deque[Heard](maxlen=_KEPT_BLOCKS)
-        self._past, self._loop = codes_of(b""), Alignments(_LOOP_CHANCE)
+        self._past, self._loop = codes_of(b""), Alignments(_LOOP_CHANCE, _REPEATED)
 
-    def feed(self, heard: Heard | None) -> None:
+    def feed(self, heard: Heard | None, voice_start: int) -> None:
         """The latest block is left out of the call's own past, as a held vowel repeats itself."""
-        if heard is None:
+        if voice_start != self._voice_start:
+            self._voice_start, self._voice_block = voice_start, max(0, self._count - _UNNOTICED_BLOCKS)
+            self._searches.clear()
+        if heard is None or self.replayed:
             return
-        if self._kept and not self.replayed:
+        if self._kept:
             past = np.concatenate([self._past, self._kept[-1].codes[0]])
             self._past = past[-_LOOP_BLOCKS * FRAMES :]
             self._loop.extend(*heard, self._past, len(past) - len(self._past))
-            self.replayed = self._loop.best >= _REPLAY
         self._kept.append(heard)
-        self.count += 1
+        self._count += 1
+
+    def checked(self, score: Score, evidence: Evidence, load: Loader) -> Score:
+        """The score, with the check's word on it."""
+        if (search := self._search(score, load)) is None:
+            return score._replace(may_be_replay=True)
+        accepted = score.supported and not evidence.lapse and score.llr >= score.threshold + score.margin
+        behind = False
+        if not search.rests(self._count, accepted - (score.llr <= evidence.reject_at)):
+            repeats = search.advance(self._kept, self._count)
+            self.replayed |= self._is_replay(search, repeats, score, evidence)
+            behind = search.position < self._count
+        seconds = min(evidence.voice_seconds, evidence.seconds_since_lapse)
+        doubt = np.interp(seconds, _DOUBT_SECONDS, _DOUBTS, left=-np.inf)
+        return score._replace(may_be_replay=bool(behind or max(search.score, self._loop.best) > doubt))
 
     def check_words(self, score: Score, words: Sequence[Sequence[Heard]], load: Loader) -> bool:
         """Whether the words could be checked for having been cut from the speaker's stored audio."""
@@ -133,23 +163,26 @@ class ReplayCheck:
             self.replayed |= bool(np.mean([*map(search.correlation, words)]) >= _SPLICED)
         return search is not None
 
-    def checked(self, score: Score, evidence: Evidence, load: Loader, from_now: bool = False) -> Score:
-        """The score, with the check's word on it.
+    def _is_replay(self, search: Search, repeats: Sequence[bool], score: Score, evidence: Evidence) -> bool:
+        """Only if what repeats is in the speaker's voice, which an announcement on the line is not."""
+        if repeats and (repeats[-1] or self._loop.best == _REPEATED):
+            search.repeating_since = (
+                evidence.look if search.repeating_since is None else search.repeating_since
+            )
+        elif repeats:
+            search.repeating_since = None
+        if score.llr <= 0:
+            return False
+        if any(repeats[:-_SEARCHED]) and score.supported:  # in earlier speech, as when the claim comes late
+            return True
+        if search.repeating_since is None:
+            return False
+        judged = score.supported and evidence.look > search.repeating_since
+        return judged or evidence.voice_seconds <= _NEW_VOICE_SECONDS
 
-        `from_now` is for a speaker who has been enrolled from this very call.
-        """
-        if (search := self._search(score, load, from_now)) is None:
-            return score._replace(may_be_replay=True)
-        side = (score.llr >= score.threshold + score.margin) - (score.llr <= evidence.reject_at)
-        if not self.replayed and (skipped := search.skips(self.count, side)) is not None:
-            unsearched = islice(self._kept, max(0, len(self._kept) - (self.count - skipped)), None)
-            self.replayed, search.position = any(map(search.finds, unsearched)), self.count
-        seconds = evidence.voice_seconds
-        doubt = np.interp(seconds, _DOUBT_SECONDS, _DOUBTS, left=-np.inf)
-        return score._replace(may_be_replay=bool(max(search.score, self._loop.best) > doubt))
-
-    def _search(self, score: Score, load: Loader, from_now: bool = False) -> Search | None:
+    def _search(self, score: Score, load: Loader) -> Search | None:
         key = score.speaker, score.voiceprint
         if key not in self._searches and (stored := load(score.speaker)) is not None:
-            self._searches[key] = Search(codes_of(stored), self.count if from_now else 0)
+            position = self._count if score.speaker in self.enrolled else self._voice_block
+            self._searches[key] = Search(codes_of(stored), position)
         return self._searches.get(key)

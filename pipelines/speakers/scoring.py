@@ -112,6 +112,8 @@ def evidence_of(statistics: Statistics, calibration: Calibration) -> Evidence:
         embedding_seconds=statistics.embedding_seconds,
         voice_in_doubt=statistics.voice_in_doubt,
         lapse=statistics.lapse,
+        seconds_since_lapse=statistics.seconds_since_lapse,
+        look=statistics.look,
         audio_fingerprint=statistics.heard.to_bytes() if statistics.heard else b"",
         poor_audio=statistics.poor_audio,
         snr_db=statistics.snr_db,

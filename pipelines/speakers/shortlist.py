@@ -79,7 +79,13 @@ class Shortlist:
 
     def scores(self, statistics: Statistics, claim: str | None) -> Scores:
         """They are worked out again only when their inputs have changed, which they do not in silence."""
-        inputs = claim, statistics.voice_seconds, statistics.embedding_seconds, statistics.scores.tobytes()
+        heard = (
+            statistics.voice_start,
+            statistics.voice_seconds,
+            statistics.embedding_seconds,
+            statistics.look,
+        )
+        inputs = claim, heard, statistics.scores.tobytes()
         if self._scored is None or self._scored[0] != inputs:
             self._scored = inputs, self._score(statistics, claim)
         return self._scored[1]

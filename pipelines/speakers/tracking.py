@@ -1,5 +1,6 @@
 """Follows the voice on a call, and notices when it becomes someone else's, by a cumulative sum (CUSUM)."""
 
+import math
 from collections import deque
 from typing import NamedTuple
 
@@ -72,6 +73,7 @@ class VoiceTrack:
         self.seconds = 0.0  # of speech behind `vector`
         self.looks: tuple[Look, ...] = ()
         self.lapse: Lapse | None = None  # why the last look is out of date
+        self.frames_since_lapse = math.inf
 
     def feed(self, block: Block, final: bool = False, reduced: bool = False, unheard: bool = False) -> bool:
         """Whether the voice has changed. If so, only the newest chunk is kept.
@@ -101,6 +103,7 @@ class VoiceTrack:
         """Nothing that was said before speaks for the voice from here on."""
         if self.looks:
             self.lapse, self._unjudged, self._silent_blocks = lapse, _Unjudged(), 0
+            self.frames_since_lapse = 0
             self._spoken.clear()
 
     @property
@@ -120,6 +123,7 @@ class VoiceTrack:
             self._spoken.append((frames, block))
             while self._spoken_frames - self._spoken[0][0] >= CHUNK:
                 self._spoken.popleft()
+        self.frames_since_lapse += frames
         self._unjudged.add(frames, unheard)
         self._silent_blocks = 0 if frames else self._silent_blocks + 1
         if self._silent_blocks >= _HOLD_BLOCKS:

@@ -6,6 +6,7 @@ import soxr
 from support.core import RATE, Call, gallery_of, run, usual_engine
 from support.voices import call_from, cast, enrollment, second_recording
 
+from callprint.agent.calls.prompts import Prompts
 from callprint.pipelines.decision.evidence import ScoreRequest
 from callprint.pipelines.frontend.lines import coded, narrowband
 from callprint.pipelines.speakers.gallery import Gallery
@@ -68,7 +69,7 @@ def test_no_accept_comes_until_the_earlier_calls_have_been_read(gallery):
 @pytest.mark.parametrize("seconds", [1.013, 2.2, 3.97])
 def test_a_loop_of_speech_that_was_never_stored_does_not_end_accepted(gallery, seconds):
     speaker = gallery.ids[0]
-    looped = np.resize(second_recording(speaker)[RATE:][: round(seconds * RATE)], 9 * RATE)
+    looped = np.resize(second_recording(speaker)[RATE:][: round(seconds * RATE)], 12 * RATE)
     last = run(gallery, narrowband(looped), speaker)[-1]
     assert (last.decision, last.alerts) == ("undecided", ["replay"])
 
@@ -76,3 +77,23 @@ def test_a_loop_of_speech_that_was_never_stored_does_not_end_accepted(gallery, s
 def test_fresh_speech_raises_no_alert(gallery):
     for speaker in gallery.ids:
         assert "replay" not in run(gallery, call_from(speaker)[: 10 * RATE], speaker)[-1].alerts
+
+
+@pytest.mark.parametrize("who", [0, 3, 5])
+def test_a_recording_does_not_bring_back_an_accept_that_has_lapsed(gallery, who):
+    speaker = gallery.ids[who]
+    call = Call(gallery, speaker)
+    assert call.feed(second_recording(speaker)[: 17 * RATE])[-1].decision == "accept"
+    call.feed(np.zeros(62 * RATE, np.int16))
+    assert not is_accepted([*call.feed(enrollment(speaker).samples[: 4 * RATE]), call.finish()])
+
+
+@pytest.mark.parametrize("who", [0, 3, 5])
+def test_an_announcement_on_the_line_is_no_replay_though_it_repeats(gallery, who):
+    speaker, announcement = gallery.ids[who], Prompts().greeting[: 4 * RATE]
+    own = second_recording(speaker)
+    earlier = Call(gallery).session.score(ScoreRequest(np.concatenate([announcement, own[-5 * RATE :]])))
+    site = with_calls(gallery, lambda _: b"".join(evidence.audio_fingerprint for evidence in earlier))
+    parts = announcement, own[: 14 * RATE], announcement, own[14 * RATE : 20 * RATE]
+    events = run(site, np.concatenate(parts), speaker)
+    assert is_accepted(events) and "replay" not in events[-1].alerts

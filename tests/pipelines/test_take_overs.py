@@ -68,3 +68,10 @@ def test_one_lucky_moment_does_not_stand(real_voices, speech):
     events = call.feed(read_audio(speech / "dev/ls-4323/call-6.opus"))
     assert "accept" in [event.decision for event in events]
     assert events[-1].llr > 3 and events[-1].decision == "undecided"
+
+
+def test_a_few_words_from_another_voice_count_though_silence_follows(gallery):
+    speaker = gallery.ids[3]
+    call = Call(gallery, speaker)
+    assert call.feed(second_recording(speaker)[: 7 * RATE])[-1].decision == "accept"
+    assert decision_after(call, second_recording(gallery.ids[5])[: 2 * RATE], silence(6)) == "undecided"

@@ -72,3 +72,11 @@ def test_they_are_exported_and_survive_a_new_key_and_a_restore(sqlite, tmp_path)
     with Store(tmp_path / "new") as new:
         restore(new, tmp_path / "backup", actor="tester")
         assert new.call_fingerprints.of("alice") == {call: CODES}
+
+
+def test_one_that_is_also_someone_elses_call_goes_with_the_history(store):
+    add(store, "alice")
+    remember(store, "alice", match="bob", days_ago=100)
+    assert len(sealed(store)) == 1
+    store.retention.apply(Periods())
+    assert sealed(store) == []
