@@ -37,6 +37,7 @@ from callprint.pipelines.frontend.audio import read_audio
 from callprint.pipelines.profiles import Profile
 from callprint.pipelines.session import Session
 from callprint.pipelines.speakers.gallery import Gallery
+from callprint.pipelines.speakers.site_thresholds import SiteThresholds
 from callprint.pipelines.speakers.voiceprint import Recording, Summary, Voiceprint
 from callprint.pipelines.workers.batch import in_parallel
 
@@ -185,17 +186,21 @@ def cost(profile: Profile, models: Path, observed: Observed, seconds: float) -> 
     ]
 
 
-def update_milliseconds(engine: Engine, count: int) -> float:
-    """What a worker spends on taking up a round in which every speaker's trials have changed."""
-    voices = [Summary.read(each) for each in itertools.islice(synthetic_summaries(engine), count)]
-    times = []
+def update_cost(engine: Engine, count: int) -> list[str]:
+    """What a worker spends on taking up a round in which a thousand speakers' trials have changed."""
+    voices = {str(at): each for at, each in enumerate(itertools.islice(synthetic_summaries(engine), count))}
+    gallery, times = Gallery(engine, voices, lambda _: None), []
+    changing = [*gallery.sample, *voices.values()][:1000]
+    ids = {summary: speaker for speaker, summary in voices.items()}
     for turn in range(5):
         trials = np.array([128, *[turn] * 30], np.float32)
-        summaries = {str(at): each._replace(trials=trials).to_bytes() for at, each in enumerate(voices)}
+        changed = {ids[each]: Summary.read(each)._replace(trials=trials).to_bytes() for each in changing}
         started = time.process_time()
-        assert Gallery(engine, summaries, lambda _: None).thresholds.kinds
-        times.append(time.process_time() - started)
-    return 1000 * float(np.median(times))
+        assert gallery.learn(changed)
+        sample, taken = gallery.sample, time.process_time()
+        assert SiteThresholds.of(engine, sample).kinds
+        times.append((taken - started, time.process_time() - taken))
+    return [f"{count:,}", *(f"{1000 * seconds:.0f} ms" for seconds in np.median(times, 0))]
 
 
 @click.command(help=__doc__)
@@ -214,8 +219,8 @@ def main(manifest: Path, models: Path, parts: Sequence[str], profile: Profile) -
         if "cost" in parts:
             rows = [cost(profile, models, observed, seconds) for seconds in (20, 120)]
             table("CPU for each call", ("Length", "Learned", "Scoring", "Learning", "Share"), rows)
-            rows = [(f"{count:,}", f"{update_milliseconds(engine, count):.0f} ms") for count in (1000, MANY)]
-            table("An update of the thresholds", ("Speakers", "CPU in each worker"), rows)
+            rows = [update_cost(engine, count) for count in (1000, MANY)]
+            table("An update of the thresholds", ("Speakers", "Calls wait", "On a thread"), rows)
 
 
 if __name__ == "__main__":
