@@ -45,7 +45,7 @@ async def test_live_calls_are_remembered_and_files_only_checked(real_voices, voi
 
 async def test_the_log_says_when_replays_are_allowed(tmp_path, caplog):
     for allowed in (False, True):
-        Service(load_settings(home=tmp_path, allow_replays=allowed, **PROFILE))
+        Service(load_settings(home=tmp_path, **PROFILE | {"allow_replays": allowed}))
         assert ("allow_replays is on" in caplog.text) == allowed
 
 

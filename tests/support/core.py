@@ -49,7 +49,7 @@ class Call:
     """A session with its verification. Each method gives the events, with their fields as attributes."""
 
     def __init__(self, gallery, claim=None, **policy):
-        policy, self._events = Policy(**policy), []
+        policy, self._events = Policy(**{"allow_replays": not REAL} | policy), []
         self.session, self._sender = Session(gallery, policy), 0
         self._registry = Registry(dict(gallery.registry.summaries), set(gallery.registry.watchlist))
         self._call = Verification(self._registry, policy.false_accept_rate, CallState(claim))

@@ -47,7 +47,7 @@ if REAL:
     ANYONE, TWICE_RECORDED, ANOTHER = "ls-116", "ls-1272", "ls-1988"
     CALLS_START = 20
 else:
-    PROFILE = {"profile": "builtin"}
+    PROFILE = {"profile": "builtin", "allow_replays": True}  # the calls overlap the enrollments
     PEOPLE = {"alice": "stranger-100", "bob": "bob-125", "carol": "alice-65", "dave": "bob-100"}
     ANYONE, TWICE_RECORDED, ANOTHER = "alice-100", "bob-125", "alice-80"
     # At a site of two, `builtin` accepts a short call only if it is cut from the enrolled speech itself.
