@@ -1,12 +1,14 @@
 import socket
 from dataclasses import replace
 
+import pytest
 from click.testing import CliRunner
 
 from callprint.agent.cli import main
 from callprint.models import pretrained
 
 
+@pytest.mark.slow
 def test_offline_the_demo_goes_on_and_leaves_the_users_state_alone(tmp_path, monkeypatch):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

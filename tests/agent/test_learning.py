@@ -132,6 +132,7 @@ async def test_failed_calls_raise_the_accounts_threshold_until_its_owner_is_acce
     )
 
 
+@pytest.mark.slow
 async def test_new_voices_move_the_thresholds_with_no_restart_and_alike_everywhere(real_voices, tmp_path):
     home, speakers = tmp_path / "home", cast(25)
     speech = call_from(speakers[0])

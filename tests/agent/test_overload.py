@@ -72,6 +72,7 @@ def test_a_rush_of_calls_counts_before_its_cost_can_be_measured(node):
     assert overload.load == 0
 
 
+@pytest.mark.slow
 async def test_a_real_node_degrades_in_order_keeps_its_verdicts_and_recovers(real_voices, voices, tmp_path):
     settings = {"home": tmp_path, "profile": "full"}
     with Verifier(**PROFILE | settings) as verifier:

@@ -89,5 +89,5 @@ def test_traffic_raises_the_scores_of_later_calls_and_an_impostors_teaches_nothi
 
     assert mean_llr(learned) > mean_llr(enrolled) + 1
     assert 0 < sum(kind.callers for kind in traffic.gallery_of(engine, learned).thresholds.kinds) <= 4
-    unlearned = traffic.take_traffic(engine, Policy(), enrolled, genuine[:4])
+    unlearned = traffic.take_traffic(engine, Policy(), enrolled, genuine[:4], {})
     assert unlearned[speakers[0]].detail == enrolled[speakers[0]].detail

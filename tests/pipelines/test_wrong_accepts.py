@@ -27,6 +27,7 @@ def site(engine, others, watchlist=()):
 
 @pytest.mark.skipif(not shutil.which("sox"), reason="needs sox")
 @pytest.mark.parametrize(("profile", "alike"), [("builtin", 0), ("fast", 0), ("fast", 4)])
+@pytest.mark.slow
 def test_strangers_who_are_like_an_account_and_unlike_the_site_are_not_accepted(
     speech, models_dir, profile, alike
 ):
@@ -53,6 +54,7 @@ def test_strangers_who_are_like_an_account_and_unlike_the_site_are_not_accepted(
     assert over_usual
 
 
+@pytest.mark.slow
 def test_a_voice_that_is_also_listed_from_another_call_is_not_accepted(speech, models_dir):
     engine, reasons = engine_of("fast", models_dir), []
     for speaker in men(15):
@@ -65,6 +67,7 @@ def test_a_voice_that_is_also_listed_from_another_call_is_not_accepted(speech, m
 
 
 @pytest.mark.skipif(not shutil.which("sox"), reason="needs sox")
+@pytest.mark.slow
 def test_whoever_enrolled_with_no_filter_is_accepted_through_a_sharp_one_and_nobody_else(speech, models_dir):
     engine, paths = engine_of("fast", models_dir), {}
     for row in read_manifest(speech / "train.csv"):

@@ -1,7 +1,10 @@
 import subprocess
 import sys
 
+import pytest
 
+
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error_and_only_documented_answers(admin, tmp_path):
     checks = "not_a_server_error,status_code_conformance,content_type_conformance"
     command = [

@@ -129,7 +129,10 @@ def known_to(old, new):
     return new
 
 
-@pytest.fixture(scope="module", params=RELEASED)
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(each, marks=[pytest.mark.slow] * (each != "0001")) for each in RELEASED],
+)
 def written(request, tmp_path_factory):
     code = check_out(RELEASED[request.param], tmp_path_factory.mktemp("code"))
     site = Site(tmp_path_factory.mktemp("site"), code=code)
