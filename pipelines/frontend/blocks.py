@@ -74,7 +74,8 @@ class FrontEnd:
         self._waiting = np.concatenate([self._waiting, samples])
         while len(self._waiting) >= _HISTORY + BLOCK:
             window, self._waiting = self._waiting[: _HISTORY + BLOCK], self._waiting[BLOCK:]
-            yield self._block(window.copy())  # so that a block which is kept does not keep all the samples
+            yield self._block(window.copy())  # a view would keep all the samples alive
+        self._waiting = self._waiting.copy()
 
     def finish(self) -> Block:
         """What is left, padded with silence."""
