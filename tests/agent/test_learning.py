@@ -42,7 +42,7 @@ async def llr_of_file(home, samples):
     return await asyncio.to_thread(verify)
 
 
-async def test_an_accepted_call_is_learned_until_it_is_marked_fraudulent(voices, tmp_path):
+async def test_an_accepted_call_is_learned_until_it_is_marked_fraudulent(real_voices, voices, tmp_path):
     home, speech = voices.home(tmp_path), voices.call("alice", 20)
     async with site(home) as (service, _, call, http):
         before = await llr_of_file(home, speech)

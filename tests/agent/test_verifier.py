@@ -25,7 +25,8 @@ def verify(verifier, voices, tmp_path, monkeypatch):
     for name in ("alice", "bob"):
         soundfile.write(f"{name}.wav", voices.call(name), 8000)
     soundfile.write("both.wav", np.stack([voices.call("bob"), voices.call("alice")], axis=1), 8000)
-    options = [f"--{name.replace('_', '-')}={value}" for name, value in PROFILE.items()]
+    monkeypatch.setenv("CALLPRINT_ALLOW_REPLAYS", str(PROFILE.get("allow_replays", False)))
+    options = [f"--{name}={value}" for name, value in PROFILE.items() if name != "allow_replays"]
     options += ["--home", str(verifier.settings.home)]
     return lambda line: CliRunner().invoke(main, ["verify", *options, *line.split()], catch_exceptions=False)
 

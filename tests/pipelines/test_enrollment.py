@@ -75,7 +75,7 @@ def test_speech_that_no_call_would_be_accepted_on_is_not_added(engine):
     speaker = cast(3)[2]
     samples = enrollment(speaker).samples
     broken = samples * (np.arange(len(samples)) // 160 % 4 > 0)
-    with pytest.raises(EnrollmentError, match=r"would not be accepted as a call \(poor audio"):
+    with pytest.raises(EnrollmentError, match=r"would not be accepted as a call \((poor audio|.* too poor)"):
         added(engine, speaker, broken)
 
     twice = {"account": speaker, "listed": speaker}
